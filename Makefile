@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint stubs
+
+demo: .venv/demo.installed
+	$(BIN)/rarefed demo
+
+test: .venv/dev.installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+STUBS_OUT ?= proto
+stubs: .venv/dev.installed
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(STUBS_OUT) --pyi_out=$(STUBS_OUT) \
+		--grpc_python_out=$(STUBS_OUT) proto/rarefed_proto/*.proto
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	touch $@

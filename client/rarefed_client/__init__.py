@@ -1,0 +1,1 @@
+"""A hospital: read data, preprocess, resample, train, evaluate, contribute and open."""

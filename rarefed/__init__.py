@@ -1,0 +1,1 @@
+"""Encrypted federated learning for rare outcomes."""

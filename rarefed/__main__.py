@@ -1,0 +1,3 @@
+from rarefed.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The coordinator: select, collect, multiply, relay, store and export metrics."""
