@@ -4,7 +4,7 @@ import fcntl
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -18,6 +18,7 @@ from rarefed_common.bundle import (
     MEMBERSHIP_FILE,
     read_authority_certificate,
     write_bundle,
+    write_member_file,
 )
 from rarefed_common.certificates import MEMBER_DAYS, Identity, Issuer, PublicKey
 from rarefed_common.documents import Document, Part, damaged, read_small
@@ -105,6 +106,8 @@ class Authority:
 
     def revoke(self, names: Sequence[str]) -> Membership:
         """Revoke all certificates of `names` and start an epoch. Repeating it changes nothing."""
+        if not names:
+            raise RarefedError("Name the member to revoke.")
         known = {each.identity.name for each in self.issued}
         for name in names:
             if name == Role.COORDINATOR:
@@ -116,15 +119,27 @@ class Authority:
                 raise RarefedError(
                     f"No member is called {name!r}. The members are: {', '.join(self.members)}."
                 )
-        if not self.members.keys() & set(names):
-            return self.membership
+        if self.members.keys() & set(names):
+            self._start_epoch_without(names)
+        membership = self.membership
+        self._refresh_coordinator_bundle(membership)
+        return membership
+
+    def _start_epoch_without(self, names: Sequence[str]) -> None:
         self.issued = [
             Issued(pem=each.pem, revoked=True) if each.identity.name in names else each
             for each in self.issued
         ]
         newest = self.keys[-1]
         self.keys.append(FederationKey.generate(newest.epoch + 1, newest.paillier.n.bit_length()))
-        return self.commit()
+        self.commit()
+
+    def _refresh_coordinator_bundle(self, membership: Membership) -> None:
+        """If `init`'s copy is still beside the authority, deploying it must undo no revocation."""
+        bundle = self.folder.resolve().parent / Role.COORDINATOR
+        with suppress(RarefedError, OSError):
+            if read_authority_certificate(bundle) == self.issuer.certificate:
+                write_member_file(bundle / MEMBERSHIP_FILE, membership.signed)
 
     def commit(self) -> Membership:
         check_distinct(self.members)
