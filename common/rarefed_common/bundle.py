@@ -93,10 +93,11 @@ def read_membership(folder: Path) -> Membership:
 
 
 def read_authority_certificate(folder: Path) -> x509.Certificate:
-    try:
-        return certificates.from_pem(read_small(folder / CA_FILE))
-    except ValueError:
-        raise damaged(folder / CA_FILE, "a certificate") from None
+    with suppress(ValueError):
+        certificate = certificates.from_pem(read_small(folder / CA_FILE))
+        if certificates.is_issued_by(certificate, certificate):
+            return certificate
+    raise damaged(folder / CA_FILE, "an authority's certificate")
 
 
 def read_identity(folder: Path) -> tuple[x509.Certificate, PrivateKey]:
@@ -165,10 +166,9 @@ def _check_manifest(folder: Path) -> None:
 def _read_keyring(folder: Path, membership: Membership, key: PrivateKey) -> Keyring:
     stored = KeyFile.read(folder / KEYS_FILE, "a list of federation keys").keys()
     vouched = membership.wrapped_keys.unwrap(key)
-    keyring = Keyring([*stored, *vouched])
-    if any(keyring.at(own.epoch) != own for own in stored):
+    if any(own != signed for own, signed in zip(stored, vouched, strict=False)):
         raise damaged(folder / KEYS_FILE, "this consortium's")
-    return keyring
+    return Keyring([*stored, *vouched])
 
 
 def _refuse_secrets(folder: Path, authority: x509.Certificate, membership: Membership) -> None:
