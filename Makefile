@@ -19,7 +19,9 @@ lint: .venv/dev.installed
 STUBS_OUT ?= proto
 stubs: .venv/dev.installed
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(STUBS_OUT) --pyi_out=$(STUBS_OUT) \
-		--grpc_python_out=$(STUBS_OUT) proto/rarefed_proto/*.proto
+		proto/rarefed_proto/*.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=$(STUBS_OUT) \
+		proto/rarefed_proto/coordinator.proto
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
