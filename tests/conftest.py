@@ -21,3 +21,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(f"the public data sets are not in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_key():
+    """The smallest key allowed, for tests that run many sums."""
+    return FederationKey.generate(bits=2048)

@@ -34,3 +34,7 @@ class IntegrityError(RarefedError):
 
 class ProtocolError(RarefedError):
     """A peer sent something that the protocol does not allow."""
+
+
+class StorageError(RarefedError):
+    """A daemon's state cannot be read or written."""

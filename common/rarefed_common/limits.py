@@ -9,3 +9,5 @@ MAX_ROUNDS = 100_000
 MAX_JOB_BYTES = 1 << 20
 MAX_VECTOR_BITS = 1 << 29  # 33 million 16-bit values
 MAX_STATE_BYTES = 1 << 29
+MAX_CONTROL_BYTES = 1 << 18  # any message from a site that is not an upload or a state
+MAX_DOWNLOAD_BYTES = 3 << 28  # a product of uploads, with the state that it applies to

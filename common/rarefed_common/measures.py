@@ -74,6 +74,10 @@ class History:
         return None if now is None or before is None else abs(now - before)
 
     @property
+    def latest_change(self) -> float | None:
+        return self.loss_change(max(self.curve, default=0))
+
+    @property
     def flcr(self) -> int | None:
         """The first round from which the loss change stays under the tolerance for long enough."""
         calm = 0

@@ -1,5 +1,7 @@
 """The `rarefed` command. Commands import what they need when they run, so that help is quick."""
 
+import os
+import signal
 import sys
 
 import typer
@@ -19,6 +21,9 @@ for group in (local, data, models, consortium, daemons, operator):
 
 
 def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # our own messages say the same, plainly
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # children are only ever exec'd
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so clean-ups run
     try:
         app(prog_name="rarefed")
     except RarefedError as error:

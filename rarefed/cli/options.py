@@ -25,3 +25,10 @@ ServerAddress = Annotated[
     str,
     typer.Option("--server", metavar="HOST:PORT", envvar="RAREFED_SERVER", help="The coordinator."),
 ]
+Device = Annotated[
+    str,
+    typer.Option(metavar="auto|cpu|cuda", envvar="RAREFED_DEVICE", help="Where to train."),
+]
+Threads = Annotated[
+    int, typer.Option(metavar="N", min=1, envvar="RAREFED_THREADS", help="CPU threads to train on.")
+]

@@ -1,0 +1,73 @@
+"""A site's own side of a job: its policy, its data and its folder of results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+
+from rarefed_client.policy import load_policy
+from rarefed_common.errors import PolicyError, RarefedError
+from rarefed_common.files import write_atomically
+from rarefed_common.job import Job
+from rarefed_common.job_fingerprint import fingerprint
+from rarefed_common.steps import Program
+
+
+@dataclass(frozen=True)
+class SiteOptions:
+    bundle: Path
+    server: str
+    data: Path
+    state: Path
+    policy: Path | None = None
+    share_scores: bool = False
+    metrics: str | None = None
+    device: str = "auto"
+    threads: int = 1
+
+
+def job_folder(state: Path, job_id: str) -> Path:
+    return state / "jobs" / job_id
+
+
+class Hospital:
+    def __init__(self, name: str, options: SiteOptions) -> None:
+        self._name, self._options = name, options
+        self.share_scores = options.share_scores
+        self._fingerprint: tuple[str, str] | None = None
+        self._program: tuple[str, Program] | None = None
+        load_policy(options.policy)
+        options.data.stat()
+
+    def prepare(self) -> None:
+        """Load the learning libraries, which takes seconds, before the first job needs them."""
+        from rarefed_client import compute, program  # noqa: F401
+
+        compute.use_threads(self._options.threads)
+        compute.pick_device(self._options.device)
+
+    def admit(self, job_id: str, job: Job) -> int:
+        if not self._fingerprint or self._fingerprint[0] != job_id:
+            folder = job_folder(self._options.state, job_id)
+            folder.mkdir(parents=True, exist_ok=True)
+            text = tomlkit.dumps(job.model_dump(mode="json", exclude_none=True))
+            write_atomically(folder / "job.toml", text.encode())
+            self._fingerprint = job_id, fingerprint(job)
+        try:
+            policy = load_policy(self._options.policy)  # each time, so that an edit counts at once
+        except (RarefedError, OSError) as error:
+            raise PolicyError(str(error)) from None
+        policy.check(job, self._fingerprint[1])
+        return policy.min_cohort
+
+    def program(self, job_id: str, job: Job) -> Program:
+        from rarefed_client.program import SiteProgram
+        from rarefed_client.tables import read_records
+
+        if not self._program or self._program[0] != job_id:
+            self._program, options = None, self._options
+            records = read_records(options.data, job.data)
+            workdir = job_folder(options.state, job_id)
+            program = SiteProgram(job, self._name, records, device=options.device, workdir=workdir)
+            self._program = job_id, program
+        return self._program[1]

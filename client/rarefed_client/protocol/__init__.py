@@ -1,0 +1,1 @@
+"""A site's side of the secure sum: messages in, messages out, with no socket or clock."""

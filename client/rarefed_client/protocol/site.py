@@ -1,0 +1,248 @@
+"""A site's answers to the coordinator, from one invitation to the next."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from rarefed_client.protocol.ledger import Ledger
+from rarefed_client.protocol.member import Member, SumFailed
+from rarefed_common import errors
+from rarefed_common.federation_key import Keyring
+from rarefed_common.job import Job
+from rarefed_common.paillier import Cipher
+from rarefed_common.sealed_state import State, by_hash, unseal_final
+from rarefed_common.signed_job import job_hash, verify_job
+from rarefed_common.steps import Cohort, Contribution, Parts, Plan, Program
+from rarefed_common.sum_rules import fewest_sites
+from rarefed_common.wire import PROTOCOL_VERSION, measures_to_wire
+from rarefed_proto import sum_pb2 as pb
+
+log = logging.getLogger(__name__)
+Answers = Iterator[pb.SiteMessage]
+T = TypeVar("T")
+
+
+class OldEpoch(errors.RarefedError):
+    """A revoked site still holds the old key, so it no longer vouches for a new job."""
+
+
+class Lost(errors.RarefedError):
+    """The coordinator refers to a sum or job that this process does not have."""
+
+
+_REASONS: dict[type[Exception], pb.Decline.Reason] = {
+    SumFailed: pb.Decline.INTEGRITY,
+    OldEpoch: pb.Decline.OLD_EPOCH,
+    Lost: pb.Decline.LOST,
+    errors.ApprovalPending: pb.Decline.APPROVAL,
+    errors.PolicyError: pb.Decline.POLICY,
+    errors.DataError: pb.Decline.DATA,
+    errors.OutOfRange: pb.Decline.OUT_OF_RANGE,
+    errors.TrainingError: pb.Decline.TRAINING,
+    errors.IntegrityError: pb.Decline.UNTRUSTED,
+    errors.ProtocolError: pb.Decline.UNTRUSTED,
+}
+
+# What may follow each message within a sum. The last two come again after a reconnection.
+_MAY_FOLLOW = {
+    "invite": {"roster"},
+    "roster": {"shares"},
+    "shares": {"survivors"},
+    "survivors": {"survivors", "open"},
+    "open": {"survivors", "open"},
+}
+
+
+class Host(Protocol):
+    """The hospital around the protocol: its policy and its data."""
+
+    @property
+    def share_scores(self) -> bool: ...
+
+    def admit(self, job_id: str, job: Job) -> int:
+        """The smallest cohort in which the site takes part in this job; raises if in none."""
+
+    def program(self, job_id: str, job: Job) -> Program:
+        """The job on this site's data. It is called on the compute executor."""
+
+
+@dataclass
+class _Job:
+    signed: pb.SignedJob
+    spec: Job
+    held: dict[bytes, bytes] = field(default_factory=dict)  # sealed parts, by hash
+    work: tuple[bytes, Future[Contribution]] | None = None  # by the hash of the state it is for
+
+
+@dataclass
+class _Sum:
+    id: int
+    job: _Job
+    state: State
+    plan: Plan
+    member: Member
+    contribution: Future[Contribution]
+    last: str = "invite"
+
+
+class Site:
+    def __init__(
+        self, name: str, keyring: Keyring, ledger: Ledger, host: Host, compute: Executor
+    ) -> None:
+        """`compute` runs the program, one call at a time, while the keys are being agreed."""
+        self._name, self._keyring, self._ledger = name, keyring, ledger
+        self._host, self._compute = host, compute
+        self._cipher = Cipher(keyring.newest.paillier)
+        self._job: _Job | None = None
+        self._sum: _Sum | None = None
+        self._last_complaint = ""
+
+    def hello(self) -> pb.SiteMessage:
+        hello = pb.Hello(protocol=PROTOCOL_VERSION, open_job=self._ledger.open_job())
+        return pb.SiteMessage(hello=hello)
+
+    def handle(self, message: pb.CoordinatorMessage) -> Answers:
+        """Send each answer as it is yielded: slow work may follow it."""
+        try:
+            match message.WhichOneof("body"):
+                case "invite":
+                    yield self._accept(message.sum, message.invite)
+                case "ended":
+                    self._end(message.ended)
+                case kind:
+                    yield from self._continue(kind, message)
+        except Exception as error:
+            decline = self._decline(error)
+            if message.sum:
+                yield pb.SiteMessage(sum=message.sum, decline=decline)
+
+    def _accept(self, sum_id: int, invite: pb.Invite) -> pb.SiteMessage:
+        self._sum = None
+        if invite.HasField("job") and not (self._job and self._job.signed == invite.job):
+            self._job = None
+            self._job = _Job(invite.job, verify_job(invite.job, self._keyring))
+        if (job := self._job) is None:
+            raise Lost("The coordinator invited this site to a job that it has not sent.")
+        job_id, key = job.signed.id, self._keyring.newest
+        if invite.epoch != key.epoch:
+            raise errors.RarefedError(
+                f"The coordinator uses key epoch {invite.epoch}, and this site has {key.epoch}. "
+                "Ask the consortium's administrator to bring both up to date."
+            )
+        state = State.verify(job_hash(job.signed), invite.start.state, self._keyring)
+        if key.epoch not in (job.signed.epoch, state.header.epoch) and not self._ledger.knows(
+            job_id
+        ):
+            raise OldEpoch(f"Job {job_id} was signed with a key that has since been replaced.")
+        if (plan := state.plan) is None:
+            raise errors.ProtocolError("The coordinator asked for a step after the last one.")
+        if plan.cohort is Cohort.SAME and self._name not in state.header.survivors:
+            raise errors.IntegrityError("This step is only for the survivors of the one before.")
+        min_cohort = max(self._host.admit(job_id, job.spec), fewest_sites(job.spec, plan))
+        self._ledger.advance(job_id, state)
+
+        held = job.held | by_hash(invite.start.parts)
+        job.held = {ref.hash: held[ref.hash] for ref in state.part_refs() if ref.hash in held}
+        parts = state.unseal_parts(self._keyring, job.held, plan.needs)
+        if self._cipher.n != key.paillier.n:
+            self._cipher = Cipher(key.paillier)
+        member = Member(self._name, key, self._cipher, state.hash, plan.vector_bits)
+        work = self._start_work(job, state, plan, parts)
+        self._sum = _Sum(sum_id, job, state, plan, member, work)
+        return pb.SiteMessage(sum=sum_id, advert=member.advertise(min_cohort))
+
+    def _start_work(
+        self, job: _Job, state: State, plan: Plan, parts: Parts
+    ) -> Future[Contribution]:
+        """A second attempt at a step takes over the first one's training, unless that failed."""
+        if job.work:
+            state_hash, work = job.work
+            if state_hash == state.hash and not (work.done() and work.exception()):
+                return work
+            work.cancel()
+        job.work = state.hash, self._run(job, lambda program: program.contribute(plan, parts))
+        return job.work[1]
+
+    def _continue(self, kind: str | None, message: pb.CoordinatorMessage) -> Answers:
+        if (current := self._sum) is None or current.id != message.sum:
+            raise Lost("This site no longer has the secrets of the sum under way.")
+        if kind not in _MAY_FOLLOW[current.last]:
+            raise errors.ProtocolError(f"The coordinator sent '{kind}' after '{current.last}'.")
+        current.last = kind
+        job_id, member = current.job.signed.id, current.member
+        match kind:
+            case "roster":
+                self._ledger.check_cohort(job_id, [a.site for a in message.roster.adverts])
+                yield pb.SiteMessage(sum=current.id, shares=member.share(message.roster.adverts))
+                member.prepare_noise()
+            case "shares":
+                member.accept_shares(message.shares.by_peer)
+                yield pb.SiteMessage(sum=current.id, upload=self._upload(current))
+            case "survivors":
+                release = member.release(message.survivors.sites)
+                self._ledger.answer(job_id, member.survivors)
+                plan, sites = current.plan, len(member.survivors)
+                log.info(
+                    "%s: in the %s sum of round %d, over %d sites",
+                    job_id,
+                    plan.kind,
+                    plan.round,
+                    sites,
+                )
+                self._last_complaint = ""
+                yield pb.SiteMessage(sum=current.id, release=release)
+            case "open":
+                yield pb.SiteMessage(sum=current.id, result=self._open(current, message.open))
+
+    def _upload(self, current: _Sum) -> pb.Upload:
+        contribution = current.contribution.result()
+        upload = current.member.upload(contribution.vector)
+        if contribution.own_scores and self._host.share_scores:
+            upload.own_scores.CopyFrom(measures_to_wire(contribution.own_scores))
+        return upload
+
+    def _open(self, current: _Sum, request: pb.Open) -> pb.StateDelivery:
+        job, survivors = current.job, current.member.survivors
+        try:
+            total = current.member.open(request)
+        except SumFailed:
+            self._ledger.end(job.signed.id)  # so that the coordinator gets no second try
+            raise
+        job.held |= by_hash(request.parts)
+        parts = current.state.unseal_parts(self._keyring, job.held)
+        outcome = self._run(
+            job, lambda program: program.apply(current.plan, parts, total, len(survivors))
+        ).result()
+        result = current.state.seal_next(self._keyring.newest, outcome, survivors)
+        job.held |= by_hash(result.parts)
+        return result
+
+    def _end(self, ended: pb.JobEnded) -> None:
+        self._job = self._sum = None
+        job, job_id = _Job(ended.job, verify_job(ended.job, self._keyring)), ended.job.id
+        try:
+            if ended.HasField("final") and self._ledger.knows(job_id):
+                parts = unseal_final(job_hash(ended.job), ended.final, self._keyring)
+                self._ledger.advance(job_id, State.read(job_hash(ended.job), ended.final.state))
+                self._run(job, lambda program: program.finish(parts)).result()
+        finally:
+            self._ledger.end(job_id)
+            log.info("%s: ended", job_id)
+
+    def _run(self, job: _Job, call: Callable[[Program], T]) -> Future[T]:
+        return self._compute.submit(lambda: call(self._host.program(job.signed.id, job.spec)))
+
+    def _decline(self, error: Exception) -> pb.Decline:
+        """Log the whole story here, and tell the coordinator only its kind."""
+        reason = next((r for kind, r in _REASONS.items() if isinstance(error, kind)), None)
+        opening = self._sum is not None and self._sum.last == "open"
+        if not isinstance(error, Lost):
+            self._sum = None
+        if str(error) != self._last_complaint:
+            self._last_complaint = str(error)
+            unexpected = not isinstance(error, errors.RarefedError)
+            log.error("%s", error, exc_info=error if unexpected else None)
+        explanation = str(error) if opening and reason == pb.Decline.TRAINING else ""
+        return pb.Decline(reason=reason or pb.Decline.FAILED, explanation=explanation)

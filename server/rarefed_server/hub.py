@@ -1,0 +1,138 @@
+"""Runs the coordinator on a thread of its own, and keeps each site's open stream."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import grpc
+
+from rarefed_common.certificates import Identity
+from rarefed_common.errors import RarefedError, StorageError
+from rarefed_proto import coordinator_pb2 as api
+from rarefed_proto import sum_pb2 as pb
+from rarefed_server.coordinator import Coordinator
+from rarefed_server.registry import Registry
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+_TICK_SECONDS = 0.1
+_TICKS_PER_MEMBERSHIP_CHECK = 20
+
+
+class Goodbye(NamedTuple):
+    code: grpc.StatusCode
+    reason: str
+
+
+@dataclass(eq=False)
+class Connection:
+    identity: Identity
+    outbox: asyncio.Queue[pb.CoordinatorMessage] = field(default_factory=asyncio.Queue)
+    closed: asyncio.Future[Goodbye] = field(default_factory=asyncio.Future)
+
+    def close(self, code: grpc.StatusCode, reason: str) -> None:
+        if not self.closed.done():
+            self.closed.set_result(Goodbye(code, reason))
+
+
+class Hub:
+    """Multiplying and storing happen on the thread, so they never hold up the event loop."""
+
+    def __init__(self, coordinator: Coordinator, registry: Registry) -> None:
+        self.coordinator, self.registry = coordinator, registry
+        self._thread = ThreadPoolExecutor(1, "coordinator")
+        self._connections: dict[str, Connection] = {}
+        self._fault: BaseException | None = None
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        future = self._thread.submit(self._guarded, function, *args, **kwargs)
+        return await asyncio.shield(asyncio.wrap_future(future))
+
+    def status(self) -> api.FederationStatus:
+        """It blocks, so it is for other threads than the event loop's."""
+
+        def gather() -> api.FederationStatus:
+            status = self.coordinator.status()
+            status.certificate_expiry.update(self.registry.expiry())
+            return status
+
+        return self._thread.submit(self._guarded, gather).result()
+
+    async def keep_time(self) -> None:
+        """Runs until cancelled, or raises the fault after which the coordinator must not go on."""
+        while True:
+            for _ in range(_TICKS_PER_MEMBERSHIP_CHECK):
+                await self.call(self.coordinator.tick, time.time())
+                await asyncio.sleep(_TICK_SECONDS)
+            await self._spread(await self.call(self.registry.reread_bundle))
+
+    def stop(self) -> None:
+        self._thread.shutdown()
+
+    async def offer_notice(self, signed: bytes) -> None:
+        await self._spread(await self.call(self.registry.offer, signed))
+
+    def refusal(self, identity: Identity) -> str | None:
+        return self.registry.membership.refusal(identity, datetime.now(UTC))
+
+    async def attach(self, connection: Connection, certificate: bytes) -> None:
+        site, loop = connection.identity.name, asyncio.get_running_loop()
+        if earlier := self._connections.get(site):
+            reason = f"{site} connected again. If this repeats, two daemons share one bundle."
+            earlier.close(grpc.StatusCode.ABORTED, reason)
+        self._connections[site] = connection
+        connection.outbox.put_nowait(self._notice())
+
+        def send(message: pb.CoordinatorMessage) -> None:
+            loop.call_soon_threadsafe(connection.outbox.put_nowait, message)
+
+        def connect() -> None:
+            self.registry.register(certificate)
+            self.coordinator.set_consortium(self.registry.consortium)
+            self.coordinator.connect(site, send, time.time())
+
+        await self.call(connect)
+        log.info("%s connected", site)
+
+    async def deliver(self, connection: Connection, frame: api.Frame) -> None:
+        if not connection.closed.done():
+            await self.call(self.coordinator.receive, connection.identity.name, frame, time.time())
+
+    def detach(self, connection: Connection) -> None:
+        site = connection.identity.name
+        connection.close(grpc.StatusCode.CANCELLED, "")
+        if self._connections.get(site) is connection:
+            del self._connections[site]
+            self._thread.submit(self._guarded, self.coordinator.disconnect, site, time.time())
+            log.info("%s disconnected. %s", site, connection.closed.result().reason)
+
+    async def _spread(self, changed: bool) -> None:
+        """Cut off whoever may no longer be served, then move the others to the current key."""
+        for connection in list(self._connections.values()):
+            if reason := self.refusal(connection.identity):
+                connection.close(grpc.StatusCode.PERMISSION_DENIED, reason)
+                self.detach(connection)
+            elif changed:
+                connection.outbox.put_nowait(self._notice())
+        if changed:
+            await self.call(lambda: self.coordinator.set_consortium(self.registry.consortium))
+
+    def _notice(self) -> pb.CoordinatorMessage:
+        return pb.CoordinatorMessage(notice=pb.Notice(signed=self.registry.membership.signed))
+
+    def _guarded(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """After a failed write or a bug, memory may be ahead of the disk: it must restart."""
+        if self._fault:
+            raise self._fault
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if isinstance(error, StorageError) or not isinstance(error, RarefedError):
+                self._fault = error
+            raise
