@@ -19,7 +19,6 @@ from cryptography import x509
 from rarefed_common import certificates, channel
 from rarefed_common.bundle import IDENTITY_FILE, Bundle, load_bundle, read_authority_certificate
 from rarefed_common.errors import RarefedError
-from rarefed_common.membership import Membership
 from rarefed_common.names import Role
 from rarefed_proto import coordinator_pb2_grpc, sum_pb2
 
@@ -175,24 +174,22 @@ def _check_coordinator(
 
 
 def _check_admission(member: Bundle, server: str) -> str:
-    """Ask for the newest notice: unlike joining, that leaves a running daemon's stream alone."""
+    """Make a call that changes nothing: joining would displace this site's running daemon."""
     credentials, options = channel.client_credentials(member), channel.client_options(server)
     try:
         with grpc.secure_channel(channel.target(server), credentials, options) as link:
             stub = coordinator_pb2_grpc.CoordinatorStub(link)  # type: ignore[no-untyped-call]
-            signed = stub.ExchangeNotice(sum_pb2.Notice(), timeout=TIMEOUT_SECONDS).signed
-        notice = Membership.verify(signed, member.ca_pem)
-        if refusal := notice.refusal(member.identity, datetime.now(UTC)):
-            raise RarefedError(f"Refused: {refusal}")
+            stub.ExchangeNotice(sum_pb2.Notice(), timeout=TIMEOUT_SECONDS)
     except grpc.RpcError as error:
-        if error.code() is grpc.StatusCode.UNAUTHENTICATED:
-            raise RarefedError(f"Refused: {_printable(error.details())}") from None
-        if error.code() is not grpc.StatusCode.PERMISSION_DENIED:  # known, but not an operator
+        if error.code() not in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
             raise RarefedError(
-                f"Coordinator: {server} completes TLS but does not serve this member "
+                f"Coordinator: {server} completes TLS but does not answer this member "
                 f"({error.code().name}). Ask its administrator to check its clock and its log."
             ) from None
-    return f"Coordinator: {server} admits {member.name}."
+        # The call is for operators, so other members in good standing are denied permission.
+        if error.code() is grpc.StatusCode.UNAUTHENTICATED or member.role is Role.OPERATOR:
+            raise RarefedError(f"Refused: {_printable(error.details())}") from None
+    return f"Coordinator: {server} answers {member.name} over mutual TLS."
 
 
 def _reason(error: Exception) -> str:

@@ -110,6 +110,15 @@ class Membership:
             )
         return None
 
+    def check_adopted(self, held: "Membership") -> None:
+        """The coordinator ignores a notice that is not newer than the one it `held`."""
+        is_later = held.serial > self.serial and held.revoked >= self.revoked
+        if held.signed != self.signed and not is_later:
+            raise RarefedError(
+                f"It kept another notice (number {held.serial}; this one is {self.serial}), so "
+                "this authority folder is an old copy. Use the newest."
+            )
+
     def keys_for(self, bundle: KeyHolder) -> list[FederationKey]:
         """Every epoch's key so far, oldest first.
 

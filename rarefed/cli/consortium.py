@@ -154,6 +154,7 @@ def revoke(
     """
     from rarefed_common.authority import open_authority
     from rarefed_common.bundle import MEMBERSHIP_FILE
+    from rarefed_lab.operator import Operator
 
     names = _listed(names)
     with open_authority(authority) as opened:
@@ -162,9 +163,8 @@ def revoke(
     try:
         if bundle is None or server is None:
             raise RarefedError("Give --bundle (an operator's) and --server.")
-        from rarefed_lab.operator import push_membership
-
-        push_membership(bundle, server, notice.signed)
+        with Operator(bundle, server) as operator:
+            notice.check_adopted(operator.exchange_notice(notice.signed))
     except (RarefedError, OSError) as error:
         raise RarefedError(
             f"NOT cut off yet: {who}. The coordinator has not confirmed the revocation. {error}\n"

@@ -1,8 +1,10 @@
 import dataclasses
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
@@ -10,8 +12,8 @@ import pytest
 from rarefed_client import diagnosis
 from rarefed_client.diagnosis import diagnose
 from rarefed_common.bundle import load_bundle, read_membership
+from rarefed_common.certificates import identify
 from rarefed_common.errors import RarefedError
-from rarefed_proto.sum_pb2 import Notice
 from tests.connect_proxy import proxying
 from tests.consortia import EXPIRED, copy_consortium, reissue, revoke, serving, without_proxies
 
@@ -25,8 +27,11 @@ def consortium(tmp_path, monkeypatch):
 
 
 def coordinator(consortium, bundle=None, address="127.0.0.1:0"):
-    def exchange(_request, _context):
-        return Notice(signed=read_membership(consortium / "authority").signed).SerializeToString()
+    def exchange(_request, context):
+        caller = identify(context.auth_context()["x509_pem_cert"][0])
+        if reason := read_membership(consortium / "authority").refusal(caller, datetime.now(UTC)):
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
+        context.abort(grpc.StatusCode.PERMISSION_DENIED, "This call is for operators.")
 
     method = {"ExchangeNotice": grpc.unary_unary_rpc_method_handler(exchange)}
     service = grpc.method_handlers_generic_handler("rarefed.v1.Coordinator", method)
@@ -142,7 +147,7 @@ def test_a_proxy_and_each_way_in_which_it_fails(consortium, monkeypatch):
             monkeypatch.setenv("https_proxy", f"http://north:secret@{proxy.address}")
             lines = list(diagnose(consortium / "north", REMOTE))
             assert lines[1] == f"Proxy: {proxy.address} opens a tunnel to {REMOTE}."
-            assert lines[-1] == f"Coordinator: {REMOTE} admits north."
+            assert lines[-1] == f"Coordinator: {REMOTE} answers north over mutual TLS."
             assert "refuses a tunnel" in failure(consortium, "fl.example.test:9")
             assert "cannot reach down.test:1 (HTTP 502)" in failure(consortium, "down.test:1")
             monkeypatch.setenv("https_proxy", proxy.address)
@@ -151,3 +156,9 @@ def test_a_proxy_and_each_way_in_which_it_fails(consortium, monkeypatch):
         assert failure(consortium, REMOTE).startswith(
             f"Proxy: 127.0.0.1:{closed} cannot be reached"
         )
+
+
+def test_it_imports_no_learning_library():
+    code = "import sys, rarefed_client.diagnosis; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "pandas"} & set(loaded)
