@@ -1,0 +1,1 @@
+"""The mathematics of learning, with no knowledge of steps, sums or state."""

@@ -1,0 +1,106 @@
+"""Right probabilities and a threshold, both from real rows that are not test rows."""
+
+import numpy as np
+
+from rarefed_client.learning import priors
+from rarefed_client.learning.logits import log_odds, output_count, sigmoid
+from rarefed_client.learning.newton import calibration_derivatives, newton_move, ridge
+from rarefed_client.learning.scores import ScoreBins, best_cut
+from rarefed_client.risk_model import Calibration
+from rarefed_client.steps import derivatives
+from rarefed_client.steps.site import TRAINING_NEEDS, Site
+from rarefed_client.steps.state import CalibrationSearch, Census, State, Threshold, write
+from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
+from rarefed_common.encoding import Floats, Wide
+from rarefed_common.errors import TrainingError
+from rarefed_common.steps import Parts
+
+NEEDS = (*TRAINING_NEEDS, Calibration)
+
+_MAX_STEPS = 40
+_TOLERANCE = 0.01
+# Faint pulls towards the start keep the fit finite under separation, or if a class has no rows.
+_SLOPE_PULL, _INTERCEPT_PULL = 1.0, 1e-3
+
+
+def begin(state: State, changed: Parts) -> Next:
+    """Start from the correction that the class counts alone suggest."""
+    return Next({**changed, **write(_calibration(_start(state)))}, Kind.CALIBRATE)
+
+
+def _start(state: State) -> Floats:
+    inflation = priors.logit_inflation(state.read(Census).train, state.job.imbalance)
+    return np.append(1, -inflation[1:])
+
+
+def _calibration(point: Floats) -> Calibration:
+    return Calibration(slope=point[0], intercepts=[0, *point[1:]])
+
+
+def _point(state: State) -> Floats:
+    calibration = state.read(Calibration)
+    return np.array([calibration.slope, *calibration.intercepts[1:]])
+
+
+def _differentiate(state: State, site: Site) -> Values:
+    labels, logits = site.labels[site.tuning_rows], site.tuning_logits(state)
+    at = calibration_derivatives(_point(state), logits, labels, np.ones(len(labels)))
+    return derivatives.to_values(at, len(labels))
+
+
+def _refine(state: State, sums: Sums, sites: int) -> Next:
+    point, search = _point(state), state.find(CalibrationSearch)
+    pulls = np.append(_SLOPE_PULL, np.full(state.classes - 1, _INTERCEPT_PULL))
+    data, rows = derivatives.from_sums(sums)
+    at = data + ridge(point - _start(state), pulls)
+    move = newton_move(point, at, rows, search.anchor if search else None, _TOLERANCE)
+    steps = 1 + (search.steps if search else 0)
+    changed = write(_calibration(move.point), CalibrationSearch(anchor=move.anchor, steps=steps))
+    if move.converged:
+        return Next(changed, Kind.THRESHOLD if state.classes == 2 else Kind.TEST)
+    if steps == _MAX_STEPS:
+        raise TrainingError(
+            "The model's probabilities cannot be calibrated, which is a sign that training "
+            "diverged. Lower the learning rates, or leave them at their defaults."
+        )
+    return Next(changed, Kind.CALIBRATE)
+
+
+CALIBRATE = Step(
+    Kind.CALIBRATE, NEEDS, lambda state: derivatives.layout(state.classes), _differentiate, _refine
+)
+
+
+def risk_bins(state: State) -> ScoreBins:
+    """Fine bins for calibrated log-odds, which lie around those of the prevalence."""
+    counts = np.array(state.read(Census).train) + 0.5
+    centre = log_odds(np.log(counts)[np.newaxis])[0]
+    count = max(512, 4096 // output_count(state.classes))
+    return ScoreBins(count, centre, scale=np.full(len(centre), 1.5))
+
+
+def _bin_risks(state: State, site: Site) -> Values:
+    odds = log_odds(state.read(Calibration).apply(site.tuning_logits(state)))
+    return {"risks": risk_bins(state).histograms(odds, site.labels[site.tuning_rows])}
+
+
+def _choose_threshold(state: State, sums: Sums, sites: int) -> Next:
+    bins = risk_bins(state)
+    others, cases = bins.shaped(sums["risks"])[0]
+    if not cases.any():
+        raise TrainingError(
+            f"The sites that remain have no row of class '{state.job.data.classes[1]}' to set "
+            "a threshold by. Run the job again with all sites."
+        )
+    cut = best_cut(others, cases, state.job.evaluation.target_recall)
+    probability = sigmoid(bins.odds_at(np.array([cut])))[0]
+    return Next(write(Threshold(probability=probability)), Kind.TEST)
+
+
+THRESHOLD = Step(
+    Kind.THRESHOLD,
+    needs=NEEDS,
+    layout=lambda state: (Wide("risks", risk_bins(state).size),),
+    contribute=_bin_risks,
+    apply=_choose_threshold,
+)

@@ -1,0 +1,182 @@
+"""A job's state, read and written as typed parts."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+
+from rarefed_client.learning.coefficients import Coefficient
+from rarefed_client.learning.column_search import ColumnSearch
+from rarefed_client.learning.coordinates import Coordinates, Weights
+from rarefed_client.learning.curves import Curves
+from rarefed_client.learning.newton import Anchor
+from rarefed_client.learning.preprocessing import CategoricalColumn, Preprocessor
+from rarefed_client.learning.stored import Stored
+from rarefed_client.risk_model import Calibration, RiskModel
+from rarefed_common.errors import RarefedError
+from rarefed_common.job import Job
+from rarefed_common.steps import Parts
+
+VERSION = b"1"
+
+FORMAT = "format"
+MODEL = "model"  # this and the next three are tensors
+MOMENTUM = "momentum"
+BEST_MODEL = "best-model"
+COLLINEAR = "collinear"
+
+
+class Census(Stored):
+    """Rows per class, over all sites."""
+
+    sites: int
+    train: list[int]
+    validation: list[int]
+    test: list[int]
+    repeat_patients: bool
+    mid: float
+    wcs: float
+
+
+class Survey(Stored):
+    """The preprocessing while medians are still sought."""
+
+    numeric: list[ColumnSearch]
+    categorical: list[CategoricalColumn]
+
+
+class Curvature(Stored):
+    """The sites' mean bound on their loss's curvature, which sets the step size."""
+
+    mean: float
+
+
+class Bounds(Stored):
+    """The scale of a large update's narrow slots."""
+
+    totals: dict[str, float]
+    sites: int
+
+
+class Progress(Stored):
+    rounds: int = 0
+    best_round: int | None = None
+    best_loss: float | None = None
+    stopping: bool = False
+    converged: bool = False
+
+
+class NewtonSearch(Stored):
+    anchor: Anchor
+
+
+class CalibrationSearch(Stored):
+    anchor: Anchor
+    steps: int
+
+
+class OddsRatios(Stored):
+    coefficients: list[Coefficient]
+
+
+class Threshold(Stored):
+    probability: float
+
+
+class Results(Stored):
+    """From the test rows. A measure that they do not define is left out."""
+
+    metrics: dict[str, float]
+    as_trained: dict[str, float]
+    calibrated_at_half: dict[str, float]
+    confusion: list[list[int]]
+    confusion_as_trained: list[list[int]]
+    curves: dict[str, Curves]
+
+
+PART_NAMES: dict[type[Stored], str] = {
+    Census: "census",
+    Survey: "survey",
+    Preprocessor: "preprocessing",
+    Coordinates: "coordinates",
+    Curvature: "curvature",
+    Bounds: "bounds",
+    Progress: "progress",
+    NewtonSearch: "newton-search",
+    OddsRatios: "odds-ratios",
+    Calibration: "calibration",
+    CalibrationSearch: "calibration-search",
+    Threshold: "threshold",
+    Results: "results",
+}
+
+Part = TypeVar("Part", bound=Stored)
+
+
+def write(*values: Stored) -> dict[str, bytes]:
+    return {PART_NAMES[type(value)]: value.model_dump_json().encode() for value in values}
+
+
+def write_tensors(name: str, tensors: Weights) -> dict[str, bytes]:
+    packed = {key: np.ascontiguousarray(tensor) for key, tensor in tensors.items()}
+    return {name: safetensors.numpy.save(packed)}
+
+
+@dataclass(frozen=True)
+class State:
+    job: Job
+    parts: Parts
+    round: int = 0
+    _parsed: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        version = self.parts.get(FORMAT, VERSION)
+        if version != VERSION:
+            raise RarefedError(
+                f"The job's state has format {version.decode(errors='replace')}, and this rarefed "
+                f"reads {VERSION.decode()}. Install the same release everywhere."
+            )
+
+    @property
+    def classes(self) -> int:
+        return len(self.job.data.classes)
+
+    def read(self, kind: type[Part]) -> Part:
+        name = PART_NAMES[kind]
+        if name not in self._parsed:
+            self._parsed[name] = kind.model_validate_json(self.parts[name])
+        part: Part = self._parsed[name]
+        return part
+
+    def find(self, kind: type[Part]) -> Part | None:
+        return self.read(kind) if PART_NAMES[kind] in self.parts else None
+
+    def tensors(self, name: str) -> Weights:
+        if name not in self._parsed:  # sorted, as safetensors gives them in any order
+            self._parsed[name] = dict(sorted(safetensors.numpy.load(self.parts[name]).items()))
+        tensors: Weights = self._parsed[name]
+        return tensors
+
+    def risk_model(self) -> RiskModel:
+        weight, bias = self.read(Coordinates).restore(self.tensors(MODEL))
+        threshold = self.find(Threshold)
+        return RiskModel(
+            schema=self.job.data,
+            preprocessing=self.read(Preprocessor),
+            weight=weight,
+            bias=bias,
+            calibration=self.read(Calibration),
+            threshold=threshold.probability if threshold else None,
+        )
+
+
+def obstacle_to_odds_ratios(job: Job) -> str | None:
+    """Why this job's fit is not the likelihood's, whose curvature gives intervals."""
+    if job.training.algorithm != "newton":
+        return 'Odds ratios with intervals need the exact fit: training.algorithm = "newton".'
+    if job.imbalance.resampling != "none":
+        return "Odds ratios with intervals are not valid after resampling."
+    if job.imbalance.class_weights != "none" or job.training.weighting != "rows":
+        return "Odds ratios with intervals are not valid when classes or sites are reweighted."
+    return None

@@ -1,0 +1,69 @@
+"""A job's chain of steps in one process, with plain addition in place of the secure sum."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from gmpy2 import mpz
+
+from rarefed_common.errors import OutOfRange, TrainingError
+from rarefed_common.job import Job
+from rarefed_common.limits import MIN_COHORT
+from rarefed_common.steps import (
+    ROLL_CALL,
+    Cohort,
+    Contribution,
+    Outcome,
+    Parts,
+    Plan,
+    Program,
+    draw_cohort,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PlainStep:
+    plan: Plan
+    cohort: list[str]
+    """The sites that were asked."""
+    contributions: Mapping[str, Contribution]
+    """From the sites that are in the sum. One whose values do not fit their slots sits it out."""
+    outcome: Outcome
+    parts: Parts
+    """The whole state after the step."""
+
+
+def run_steps(job: Job, programs: Mapping[str, Program]) -> Iterator[PlainStep]:
+    """Every step from the roll call to the last. Calling `finish` is left to the caller."""
+    plan: Plan | None = ROLL_CALL
+    parts: Parts = {}
+    contributions: dict[str, Contribution] = {}
+    while plan:
+        size = job.training.sites_per_round if plan.cohort == Cohort.SAMPLE else None
+        candidates = contributions if plan.cohort == Cohort.SAME else programs
+        cohort = draw_cohort(candidates, size, job.training.seed, plan.round)
+        contributions = _collect(plan, parts, {site: programs[site] for site in cohort})
+        total = sum((contribution.vector for contribution in contributions.values()), mpz(0))
+        opener = programs[next(iter(contributions))]
+        outcome = opener.apply(plan, parts, total, len(contributions))
+        parts = {**parts, **outcome.changed}
+        yield PlainStep(plan, cohort, contributions, outcome, parts)
+        plan = outcome.next
+
+
+def _collect(plan: Plan, parts: Parts, cohort: Mapping[str, Program]) -> dict[str, Contribution]:
+    needed = {name: parts[name] for name in plan.needs}
+    contributions = {}
+    for site, program in cohort.items():
+        try:
+            contributions[site] = program.contribute(plan, needed)
+        except OutOfRange as error:
+            log.warning("%s sits out step '%s': %s", site, plan.kind, error)
+    if len(contributions) < min(len(cohort), max(MIN_COHORT, len(cohort) // 2 + 1)):
+        raise TrainingError(
+            f"Too many sites had values out of range in step '{plan.kind}'. "
+            "If training diverged, lower the learning rates."
+        )
+    return contributions
