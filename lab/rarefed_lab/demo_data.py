@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tomlkit
 
+from rarefed_client.drafting import Wishes, draft_job
 from rarefed_common.errors import RarefedError
 from rarefed_common.files import write_atomically
 from rarefed_lab.partition import by_dirichlet
@@ -66,11 +66,7 @@ def write_hospitals(folder: Path, seed: int = 0) -> list[Path]:
 def demo_job(hospitals: Path | Iterable[Path]) -> str:
     """The text of a job for the hospitals' files, or for the folder that holds them."""
     files = sorted(hospitals.glob("hospital-*.csv")) if isinstance(hospitals, Path) else hospitals
-    table = pd.concat(map(pd.read_csv, files)).drop(columns=LABEL)
-    numeric = list(table.select_dtypes("number"))
-    levels = {name: sorted(table[name].dropna().unique()) for name in table if name not in numeric}
-    data = {"label": LABEL, "classes": ["0", "1"], "numeric": numeric, "categorical": levels}
-    return tomlkit.dumps({"name": "demo", "data": data})
+    return draft_job(list(files), Wishes(LABEL, name="demo")).text
 
 
 def _patients() -> pd.DataFrame:

@@ -15,11 +15,11 @@ from rarefed_common.errors import RarefedError
 Indexes = NDArray[np.int64]
 
 
-def by_group(groups: Indexes, sites: int | None = None) -> dict[int, Indexes]:
-    """The rows of the `sites` largest groups, largest first. A negative group is no group."""
+def by_group(groups: Indexes) -> dict[int, Indexes]:
+    """The rows of each group, largest first. A negative group is no group."""
     members = _members(groups)
     ranked = sorted((g for g in members if g >= 0), key=lambda group: -len(members[group]))
-    return {group: members[group] for group in ranked[:sites]}
+    return {group: members[group] for group in ranked}
 
 
 def by_dirichlet(

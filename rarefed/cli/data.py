@@ -1,3 +1,151 @@
+"""Commands that prepare data and jobs. None of them sends anything about patients anywhere."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from rarefed.cli.options import Overrides
+from rarefed_common.errors import RarefedError
+from rarefed_common.limits import MAX_SITES
+
 app = typer.Typer()
+
+
+def _names(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="A,B", help=help)
+
+
+Label = Annotated[str, typer.Option("--label", metavar="COL", help="The outcome's column.")]
+Positive = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--positive",
+        metavar="VALUE",
+        help="The outcome's value, several such as 3,4, or a comparison such as '>0'.",
+    ),
+]
+PatientId = Annotated[
+    str | None,
+    typer.Option("--patient-id", metavar="COL", help="Keeps each patient's rows together."),
+]
+Names = list[str] | None
+
+
+@app.command()
+def job(
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="One or more data files.")],
+    label: Label,
+    positive: Positive = None,
+    drop: Annotated[Names, _names("--drop", "Leave these columns out.")] = None,
+    features: Annotated[Names, _names("--features", "Consider only these columns.")] = None,
+    keep: Annotated[Names, _names("--keep", "Use these, even if they look unfit.")] = None,
+    numeric: Annotated[Names, _names("--numeric", "These hold quantities.")] = None,
+    categorical: Annotated[Names, _names("--categorical", "These hold codes or levels.")] = None,
+    patient_id: PatientId = None,
+    name: Annotated[str | None, typer.Option(help="The job's name; else the label's.")] = None,
+) -> None:
+    """Print a job file drafted from the data. Remarks go to standard error."""
+    from rarefed_client.drafting import Wishes, draft_job
+
+    wishes = Wishes(
+        label=label,
+        positive=positive or (),
+        patient_id=patient_id,
+        features=_listed(features),
+        drop=_listed(drop),
+        keep=_listed(keep),
+        numeric=_listed(numeric),
+        categorical=_listed(categorical),
+        name=name,
+    )
+    draft = draft_job(data, wishes)
+    _remark(draft.notes)
+    sys.stdout.buffer.write(draft.text.encode())  # TOML is UTF-8, whatever the terminal's encoding
+
+
+@app.command()
+def check(
+    job_file: Annotated[Path | None, typer.Argument(metavar="JOB", help="The job file.")] = None,
+    data: Annotated[Path | None, typer.Argument(metavar="DATA", help="A site's data.")] = None,
+    overrides: Overrides = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also check this bundle's certificate.")
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="With --bundle, also try to reach the coordinator."),
+    ] = None,
+) -> None:
+    """Show what a site's file holds and whether it fits the job. No network without --server."""
+    if server and not bundle:
+        raise RarefedError("--server needs --bundle, which holds the certificate to connect with.")
+    if job_file and data:
+        from rarefed_client.checking import check_file
+        from rarefed_common.job import load_job
+
+        print(*check_file(load_job(job_file, overrides or ()), data), sep="\n")
+    elif job_file or not bundle:
+        raise RarefedError("Name a job file and a data file: rarefed check JOB DATA.")
+    if bundle:
+        from rarefed_client.diagnosis import diagnose
+
+        for line in diagnose(bundle, server):
+            print(line, flush=True)
+
+
+@app.command()
+def split(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="The table to split.")],
+    label: Label,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one CSV file per site.")],
+    by: Annotated[str | None, typer.Option(metavar="COL", help="A site per value.")] = None,
+    dirichlet: Annotated[
+        float | None,
+        typer.Option(metavar="A", help="Random class mixes: 0.1 is very uneven, 100 nearly even."),
+    ] = None,
+    ratio: Annotated[
+        float | None,
+        typer.Option(metavar="G", help="Thin the rows to G of the majority per minority row."),
+    ] = None,
+    classes_per_site: Annotated[
+        int | None, typer.Option(metavar="S", min=1, help="Give each site only S classes.")
+    ] = None,
+    minority: Annotated[Names, _names("--minority", "For --ratio; else the rarest class.")] = None,
+    sites: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=MAX_SITES, help="With --by, the N largest groups."),
+    ] = None,
+    positive: Positive = None,
+    patient_id: PatientId = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the random choices.")] = 0,
+) -> None:
+    """Split one table into a file per site, and print the sites' MID and WCS."""
+    from rarefed_lab.split import choose_scheme, describe, split_table
+
+    scheme = choose_scheme(by, dirichlet, ratio, classes_per_site, _listed(minority), sites)
+    result = split_table(data, out, scheme, label, positive or (), patient_id, seed)
+    _remark(result.notes)
+    print(*describe(result), sep="\n")
+
+
+@app.command()
+def mimic(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="MIMIC-III's own CSV files.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
+) -> None:
+    """Build an ICU mortality table from MIMIC-III: a row per adult's first ICU stay."""
+    from rarefed_lab.mimic import LABEL, write_table
+
+    table = write_table(folder, out)
+    print(f"{out}: {len(table):,} stays, {table[LABEL].sum():,} deaths. The label is {LABEL}.")
+
+
+def _listed(options: Names) -> list[str]:
+    return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
+
+
+def _remark(notes: list[str]) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)

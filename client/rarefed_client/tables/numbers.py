@@ -37,6 +37,8 @@ class Numbers:
 
     column: Column
     values: NDArray[np.float64]
+    yes_and_no: bool = False
+    """The column says yes and no in words, which were read as 1 and 0."""
     bounds: list[int] = field(default_factory=list)
     words: list[int] = field(default_factory=list)
     ambiguous: list[int] = field(default_factory=list)
@@ -129,8 +131,9 @@ def _parse(column: Column) -> Numbers:
     present = {i: text for i, text in enumerate(texts) if not column.is_missing(text.casefold())}
     truths = {i: truth_of(text.casefold()) for i, text in present.items()}
     parsed = np.full(len(texts), np.nan)
-    numbers = Numbers(column, np.empty(len(column.rows)))
-    if None not in truths.values():  # a column of yes and no stands for 1 and 0
+    yes_and_no = None not in truths.values() and any(map(str.isalpha, present.values()))
+    numbers = Numbers(column, np.empty(len(column.rows)), yes_and_no)
+    if yes_and_no:
         parsed[list(truths)] = list(truths.values())
     else:
         mark = _mark_of(column, present.values())

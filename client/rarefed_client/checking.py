@@ -1,0 +1,89 @@
+"""What a site's file holds, and how it fits a job. All of it is for the site's own eyes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarefed_client.records import MISSING, Records
+from rarefed_client.resampling import fallback_for
+from rarefed_client.tables.matching import Match, match_table
+from rarefed_client.tables.table import counted, quoted
+from rarefed_common.job import Job
+from rarefed_common.schema import TableSchema
+
+
+def check_file(job: Job, path: Path) -> Iterator[str]:
+    """The lines of a report. Raises DataError if the file does not fit the job."""
+    match = match_table(path, job.data)
+    records = match.records
+    assert records.labels is not None
+    size = counted(len(records), "row")
+    if records.patients is not None:
+        size += f" of {counted(records.patients.max() + 1, 'patient')}"
+    yield f"{path} fits the job {job.name!r}: {size}."
+    yield from ("", *aligned(_class_rows(job.data, records.labels)))
+    yield from ("", *aligned(_column_rows(job.data, match), left=(0, 2)))
+    yield from ("", _resampling(job, records))
+    yield from (f"Note: {note}" for note in match.notes)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> Iterator[str]:
+    """Rows as a plain table, with the columns in `left` flush left and the others flush right."""
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if number in left else cell.rjust(width)
+            for number, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield "  ".join(cells).rstrip()
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _class_rows(schema: TableSchema, labels: NDArray[np.int64]) -> list[tuple[str, ...]]:
+    counts = np.bincount(labels, minlength=len(schema.classes))
+    return [(printable(schema.label), "rows", "prevalence")] + [
+        (printable(name), f"{count:,}", f"{count / len(labels):.1%}")
+        for name, count in zip(schema.classes, counts, strict=True)
+    ]
+
+
+def _column_rows(schema: TableSchema, match: Match) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("column", "missing", "values")]
+    for name, values in zip(schema.numeric, match.records.numeric.T, strict=True):
+        rows.append((printable(name), f"{np.isnan(values).mean():.1%}", _range(values)))
+    for (name, levels), codes in zip(
+        schema.categorical.items(), match.records.categorical.T, strict=True
+    ):
+        counts = np.bincount(codes[codes != MISSING], minlength=len(levels) + 1)
+        found = f"{np.count_nonzero(counts[:-1])} of {counted(len(levels), 'level')}"
+        if counts[-1]:
+            found += f"; unknown in {counted(counts[-1], 'row')}: {quoted(match.unlisted[name], 4)}"
+        rows.append((printable(name), f"{(codes == MISSING).mean():.1%}", found))
+    return rows
+
+
+def _range(values: NDArray[np.float64]) -> str:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return "none"
+    return f"{present.min():g} to {present.max():g}, median {np.median(present):g}"
+
+
+def _resampling(job: Job, records: Records) -> str:
+    method = job.imbalance.resampling
+    if method == "none":
+        return "Resampling: none, so no fallback applies."
+    counts = _training_counts(job, records)
+    fallback = fallback_for(counts, job.imbalance)
+    outcome = f"a fallback applies: {fallback}" if fallback else "no fallback is needed"
+    return f"Resampling: {method}. With {counts} training rows per class, {outcome}."
+
+
+def _training_counts(job: Job, records: Records) -> list[int]:
+    assert records.labels is not None
+    return [round(0.8 * n) for n in np.bincount(records.labels, minlength=len(job.data.classes))]

@@ -1,0 +1,82 @@
+"""The rows of one table written as a CSV file per site, with every cell's text unchanged."""
+
+import csv
+import filecmp
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import tomlkit
+
+from rarefed_client.tables.names import MAX_NAME_LENGTH, safe_name
+from rarefed_client.tables.settings import settings_file
+from rarefed_client.tables.table import Table
+from rarefed_common.errors import RarefedError
+from rarefed_lab.partition import Indexes
+
+_WINDOWS_DEVICES = {"con", "prn", "aux", "nul"} | {
+    f"{p}{n}" for p in ("com", "lpt") for n in range(10)
+}
+_ROWS_PER_WRITE = 50_000
+
+
+def file_names(texts: Sequence[str]) -> list[str]:
+    """Safe names that differ even where the file system ignores letter case."""
+    taken = set(_WINDOWS_DEVICES)
+    names = []
+    for text in texts:
+        stem = safe_name(text[: MAX_NAME_LENGTH - 8].replace(".", "_")) or "site"
+        name, copies = stem, 1
+        while name.lower() in taken:
+            copies += 1
+            name = f"{stem[: MAX_NAME_LENGTH - 8]}-{copies}"
+        taken.add(name.lower())
+        names.append(name)
+    return names
+
+
+def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path) -> None:
+    """All files or none, and never over or beside other data: `out/*.csv` must be these sites."""
+    out.mkdir(parents=True, exist_ok=True)
+    cells = pa.table(
+        {str(i): table.column_at(i, name).text() for i, name in enumerate(table.names)}
+    )
+    with tempfile.TemporaryDirectory(prefix=".split-", dir=out) as folder:
+        drafts = Path(folder)
+        settings = _settings_for_sites(table)
+        for name, rows in sites.items():
+            _write_csv(drafts / f"{name}.csv", table.names, cells, rows)
+            if settings:
+                settings_file(drafts / f"{name}.csv").write_text(settings, encoding="utf-8")
+        _refuse_other_data(out, drafts, source)
+        for new in drafts.iterdir():
+            new.replace(out / new.name)
+
+
+def _refuse_other_data(out: Path, drafts: Path, source: Path) -> None:
+    inputs = (source.resolve(), settings_file(source).resolve())
+    for old in sorted([*out.glob("*.csv"), *out.glob("*.csv.toml")]):
+        new = drafts / old.name
+        harmless = filecmp.cmp(old, new, shallow=False) if new.exists() else old.resolve() in inputs
+        if not harmless:
+            raise RarefedError(
+                f"{out} already holds other data, such as {old.name}. "
+                "Choose an empty folder, or remove those files."
+            )
+
+
+def _write_csv(path: Path, names: list[str], cells: pa.Table, rows: Indexes) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(names)
+        for start in range(0, len(rows), _ROWS_PER_WRITE):
+            part = cells.take(rows[start : start + _ROWS_PER_WRITE])
+            writer.writerows(zip(*part.to_pydict().values(), strict=True))
+
+
+def _settings_for_sites(table: Table) -> str:
+    """What still applies to the cells, now that they are in plain UTF-8 files with a header."""
+    about_cells = {"decimal", "absent", "missing", "missing_in", "recode", "own_levels"}
+    settings = table.origin.settings.model_dump(include=about_cells, exclude_defaults=True)
+    return tomlkit.dumps(settings)
