@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rarefed_common.errors import IntegrityError, ProtocolError, RarefedError
 from rarefed_common.federation_key import FederationKey, digest
+from rarefed_common.noise_table import NoiseTable
 from rarefed_common.paillier import Cipher, Product
 from rarefed_common.paillier_keys import PrivateKey, generate_private_key
 
@@ -57,15 +58,22 @@ def test_phe_opens_our_ciphertexts_and_their_product(federation_key, cipher, see
     assert cipher.open(product.to_bytes(), seeds) == (sums, True)
 
 
-def test_noise_never_repeats_and_does_not_depend_on_the_table_size(small_key):
-    seed = bytes(range(32))
-    few, many = (
-        Cipher(small_key.paillier).noise(seed, 2),
-        Cipher(small_key.paillier).noise(seed, 600),
-    )
-    assert many[:2] == few
+@pytest.mark.parametrize("expected_count", [1, 50, 500, 2000, 9000])
+def test_every_table_size_gives_the_true_powers(small_key, expected_count):
+    key, rng = small_key.paillier, random.Random(expected_count)
+    table = NoiseTable(key.p, key.q.prime)
+    table.fit(expected_count)
+    exponents = [mpz(e) for e in (0, -1, key.p.order, rng.getrandbits(384), rng.getrandbits(9))]
+    powers = [
+        t * (1 + s * key.n) % table.modulus for t, s in zip(*table.powers(exponents), strict=True)
+    ]
+    assert powers == [gmpy2.powmod(key.p.generator, e, table.modulus) for e in exponents]
+
+
+def test_noise_never_repeats(small_key):
+    noise = Cipher(small_key.paillier).noise(bytes(range(32)), 600)
     for prime in (small_key.paillier.p.prime, small_key.paillier.q.prime):
-        assert len({r % prime for r in many} - {1}) == 600
+        assert len({t % prime for t, _ in noise} - {1}) == 600
 
 
 @pytest.mark.parametrize("wrong_modulo", ["p", "q"])

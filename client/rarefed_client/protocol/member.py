@@ -20,7 +20,7 @@ from rarefed_common.errors import IntegrityError, ProtocolError
 from rarefed_common.federation_key import FederationKey, digest
 from rarefed_common.keystream import SEED_BYTES, expand
 from rarefed_common.limits import MAX_SITES
-from rarefed_common.paillier import Cipher, ciphertext_bytes
+from rarefed_common.paillier import Cipher, Noise, ciphertext_bytes
 from rarefed_common.sum_rules import SHARE_BYTES, Packing, threshold
 from rarefed_proto import sum_pb2 as pb
 
@@ -45,7 +45,7 @@ class Member:
         self._mask_key, self._share_key = X25519PrivateKey.generate(), X25519PrivateKey.generate()
         self._self_seed = secrets.token_bytes(SEED_BYTES)
         self._noise_seed = secrets.token_bytes(SEED_BYTES)
-        self._noise: list[mpz] = []
+        self._noise: list[Noise] = []
         self._held: dict[str, bytes] = {}  # by sender: its self-mask share, then its key share
         self.survivors: list[str] = []
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rarefed_client.protocol import shamir
 from rarefed_client.protocol.member import Member, SumFailed
 from rarefed_common.errors import IntegrityError, ProtocolError
-from rarefed_common.paillier import Cipher, Product
+from rarefed_common.paillier import Cipher, Product, _exponents
 from rarefed_common.sum_rules import SHARE_BYTES, TAG_SLOT_BITS, Packing, threshold
 from rarefed_proto import sum_pb2 as pb
 
@@ -138,9 +138,10 @@ def test_wrong_noise_fails_even_where_the_plaintext_comes_out_right(ready):
     seeds = [ready.members[name]._noise_seed for name in ready.uploads]
     product = ready.open_request.product
     plaintexts, _ = ready.cipher.open(product, seeds)
-    clean = shift(ready, plaintexts[0])
-    off_by_one = clean + q**2 * gmpy2.invert(q**2, p**2)
-    factor = gmpy2.divm(off_by_one, clean, (p * q) ** 2)
+    exponents = zip(*(_exponents(seed, 1) for seed in seeds), strict=True)
+    ((undo, *_),) = ready.cipher._powers([-sum(both) for both in exponents])
+    cancelled = int.from_bytes(product[:768], "little") * undo
+    factor = (1 + q**2 * gmpy2.invert(q**2 * cancelled, p**2)) % (p * q) ** 2  # adds 1 modulo p²
     ready.open_request.product = ready.times(product, factor)
     assert ready.cipher.open(ready.open_request.product, seeds) == (plaintexts, False)
     with pytest.raises(SumFailed):

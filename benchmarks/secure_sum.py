@@ -1,0 +1,115 @@
+"""One whole sum, arithmetic only, beside sf-heu's ZPaillier at the same key size and packing.
+
+Both sides run on one core and are timed in CPU seconds. Keys and key tables are made first.
+Ours also pays for key agreement, shares, masks and the tag, which the peer does not have.
+"""
+
+import argparse
+import json
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+import gmpy2
+import numpy as np
+from heu import phe as heu
+
+from rarefed_client.protocol.member import Member
+from rarefed_common.encoding import Bounded, decode, encode, split_bits, upper_bound, vector_bits
+from rarefed_common.federation_key import FederationKey
+from rarefed_common.paillier import Cipher, Product
+from rarefed_common.paillier_keys import DEFAULT_KEY_BITS
+from rarefed_common.sum_rules import Packing
+from rarefed_proto import sum_pb2 as pb
+
+
+class Stopwatch(defaultdict):
+    def __init__(self):
+        super().__init__(float)
+
+    @contextmanager
+    def __call__(self, stage):
+        start = time.process_time()
+        yield
+        self[stage] += time.process_time() - start
+
+
+def ours(layout, deltas, packing):
+    key, clock, tables = FederationKey.generate(), Stopwatch(), Stopwatch()
+    cipher = Cipher(key.paillier)
+    with tables("once"):
+        cipher.fit_tables(packing.count)
+    names = [f"site-{i:03}" for i in range(len(deltas))]
+    with clock("keys and shares"):
+        members = {name: Member(name, key, cipher, b"state", packing.vector_bits) for name in names}
+        roster = [member.advertise(3) for member in members.values()]
+        shares = {name: member.share(roster).by_peer for name, member in members.items()}
+        for name, member in members.items():
+            member.accept_shares({peer: shares[peer][name] for peer in names if peer != name})
+    product, seeds = Product(cipher.n, packing.count), {}
+    for (name, member), delta in zip(members.items(), deltas, strict=True):
+        with clock("noise"):
+            member.prepare_noise()
+        with clock("encode, mask and encrypt"):
+            upload = member.upload(encode(layout, {"delta": delta}))
+        with clock("add"):
+            product.multiply(upload.ciphertexts)
+        seeds[name] = upload.noise_seed
+    with clock("open"):
+        releases = {name: member.release(names).sealed for name, member in members.items()}
+        request = pb.Open(product=product.to_bytes(), noise_seeds=seeds, releases=releases)
+        total = decode(layout, members[names[0]].open(request))["delta"]
+    uploaded = upload.ByteSize() + pb.Shares(by_peer=shares[name]).ByteSize() + len(releases[name])
+    return total, clock, tables["once"], uploaded + roster[-1].ByteSize()
+
+
+def peer(layout, deltas, packing):
+    kit, clock = heu.setup(heu.SchemaType.ZPaillier, DEFAULT_KEY_BITS), Stopwatch()
+    encryptor, evaluator, width = kit.encryptor(), kit.evaluator(), packing.plaintext_bits
+    product, centre = None, 1 << (width - 1)  # its plaintexts are signed
+    for delta in deltas:
+        with clock("encode and encrypt"):
+            vector = gmpy2.f_mod_2exp(encode(layout, {"delta": delta}), packing.total_bits)
+            upload = [
+                encryptor.encrypt_raw(int(m) - centre)
+                for m in split_bits(vector, width, packing.count)
+            ]
+        with clock("add"):
+            product = list(map(evaluator.add, product, upload)) if product else upload
+    with clock("decrypt"):
+        decrypted = map(kit.decryptor().decrypt_raw, product)
+        digits = [gmpy2.mpz(m) + len(deltas) * centre for m in decrypted]
+        even, odd = (gmpy2.pack(digits[first::2], 2 * width) for first in (0, 1))
+        total = decode(layout, even + (odd << width))["delta"]
+    return total, clock
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--values", type=int, default=1_663_370)
+    parser.add_argument("--sites", type=int, default=10)
+    arguments = parser.parse_args()
+    deltas = np.random.default_rng(0).normal(0, 0.01, (arguments.sites, arguments.values))
+    layout = [Bounded("delta", arguments.values, sum(map(upper_bound, deltas)), arguments.sites)]
+    packing = Packing(vector_bits(layout), DEFAULT_KEY_BITS, arguments.sites)
+
+    total, our_clock, table_seconds, uploaded = ours(layout, deltas, packing)
+    peer_total, peer_clock = peer(layout, deltas, packing)
+    if not np.array_equal(total, peer_total):
+        raise SystemExit("The two sums differ.")
+    exact = deltas.sum(axis=0)
+    figures = {
+        "bytes_per_value": uploaded / arguments.values,
+        "relative_rms_error": np.std(total - exact) / np.std(exact),
+        "rarefed_table_seconds_once": table_seconds,
+        **{f"rarefed: {stage}": seconds for stage, seconds in our_clock.items()},
+        "rarefed_seconds": sum(our_clock.values()),
+        **{f"sf-heu: {stage}": seconds for stage, seconds in peer_clock.items()},
+        "sf_heu_seconds": sum(peer_clock.values()),
+        "ratio": sum(peer_clock.values()) / sum(our_clock.values()),
+    }
+    print(json.dumps({name: float(f"{value:.4g}") for name, value in figures.items()}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
