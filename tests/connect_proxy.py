@@ -28,7 +28,8 @@ class _Tunnel(socketserver.StreamRequestHandler):
         headers = list(iter(lambda: self.rfile.readline().strip(), b""))
         login = self.server.login
         if login and not any(line.endswith(base64.b64encode(login.encode())) for line in headers):
-            return self._answer(407)
+            is_wrong = any(b"authorization" in line.lower() for line in headers)
+            return self._answer(401 if is_wrong else 407)  # as tinyproxy does
         if asked not in self.server.routes:
             return self._answer(403)
         try:

@@ -10,6 +10,7 @@ import socket
 import ssl
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import SplitResult, unquote
 
@@ -110,17 +111,17 @@ def _ask_for_tunnel(connection: socket.socket, proxy: SplitResult, via: str, add
             f"Proxy: {via} gave no HTTP answer when asked for {address} ({_reason(error)}). "
             "Check that it is an HTTP CONNECT proxy and that it can reach the coordinator."
         ) from None
-    if response.status == http.HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+    if response.status in (HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, HTTPStatus.UNAUTHORIZED):
         raise RarefedError(
-            f"Proxy: {via} wants a login that it accepts (HTTP 407). "
+            f"Proxy: {via} wants a login that it accepts (HTTP {response.status}). "
             f"Set https_proxy=http://USER:PASSWORD@{via}."
         )
-    if response.status >= http.HTTPStatus.INTERNAL_SERVER_ERROR:
+    if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         raise RarefedError(
             f"Proxy: {via} cannot reach {address} (HTTP {response.status}). Check the address, "
             "and that the coordinator is running."
         )
-    if response.status >= http.HTTPStatus.MULTIPLE_CHOICES:
+    if response.status >= HTTPStatus.MULTIPLE_CHOICES:
         raise RarefedError(
             f"Proxy: {via} refuses a tunnel to {address} (HTTP {response.status}). Ask its "
             "administrator to allow CONNECT to that host and port."

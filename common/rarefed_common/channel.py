@@ -17,7 +17,7 @@ MAX_MESSAGE_BYTES = 1 << 20
 PING_SECONDS = 10
 PING_TIMEOUT_SECONDS = 20  # on a slow link a ping waits behind megabytes of upload
 SILENT_LINK_SECONDS = PING_SECONDS + PING_TIMEOUT_SECONDS
-"""Either side notices within this time that a link has gone silent."""
+"""About the longest that either side takes to notice that a link has gone silent."""
 MAX_BACKOFF_SECONDS = 3
 
 Options = Sequence[tuple[str, int | str]]

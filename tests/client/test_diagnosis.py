@@ -150,8 +150,9 @@ def test_a_proxy_and_each_way_in_which_it_fails(consortium, monkeypatch):
             assert lines[-1] == f"Coordinator: {REMOTE} answers north over mutual TLS."
             assert "refuses a tunnel" in failure(consortium, "fl.example.test:9")
             assert "cannot reach down.test:1 (HTTP 502)" in failure(consortium, "down.test:1")
-            monkeypatch.setenv("https_proxy", proxy.address)
-            assert "wants a login" in failure(consortium, REMOTE)
+            for login in ("", "north:wrong@"):
+                monkeypatch.setenv("https_proxy", login + proxy.address)
+                assert "wants a login" in failure(consortium, REMOTE)
         monkeypatch.setenv("https_proxy", f"http://north:secret@127.0.0.1:{closed}")
         assert failure(consortium, REMOTE).startswith(
             f"Proxy: 127.0.0.1:{closed} cannot be reached"
