@@ -47,5 +47,5 @@ def resample(
         fallbacks += sorted(sampler.fallbacks)
     fallback = "; ".join(filter(None, fallbacks)) or None
     if fallback:
-        log.info("Resampling by %s: %s.", imbalance.resampling, fallback)
+        log.warning("Resampling by %s: %s.", imbalance.resampling, fallback)
     return Resampled(features, labels, fallback)

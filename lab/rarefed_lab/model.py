@@ -1,0 +1,61 @@
+"""A finished model, applied to tables as users have them."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarefed_client.risk_model import RiskModel
+from rarefed_client.tables import read_records
+from rarefed_common.errors import RarefedError
+from rarefed_common.files import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Data: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+
+
+class Model(RiskModel):
+    """Takes raw rows: it matches columns by name, and imputes and scales as in training."""
+
+    def __repr__(self) -> str:
+        return f"Model({self.schema.label!r}, classes={self.classes}, threshold={self.threshold})"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """With two classes, the second is the outcome of interest."""
+        return self.schema.classes
+
+    def predict_proba(self, data: Data) -> NDArray[np.float64]:
+        """Calibrated probabilities: a row for each row of `data`, a column for each class."""
+        return self.probabilities(read_records(as_source(data), self.schema, labelled=False))
+
+    def predict(self, data: Data) -> NDArray[np.str_]:
+        """Each row's class: by the tuned threshold, or the likeliest of more than two."""
+        return np.array(self.classes)[self.decide(self.predict_proba(data))]
+
+    def save_onnx(self, path: str | PathLike[str]) -> None:
+        """Write one graph with the preprocessing, the calibration and the threshold."""
+        try:
+            from rarefed_lab.onnx_export import to_onnx
+        except ModuleNotFoundError:
+            raise RarefedError('ONNX is not installed. Run: pip install "rarefed[onnx]"') from None
+        target = Path(path)
+        if target.is_dir():
+            raise RarefedError(f"{target} is a folder. Name a file, such as model.onnx.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, to_onnx(self).SerializeToString())
+
+
+def as_source(data: Data) -> "Path | pd.DataFrame":
+    if isinstance(data, str | PathLike):
+        return Path(data)
+    if not hasattr(data, "iloc") or data.ndim != 2:
+        raise RarefedError(
+            f"Columns are matched by name, so give a pandas DataFrame or a file's path, "
+            f"not a value of type {type(data).__name__}."
+        )
+    return data

@@ -1,0 +1,123 @@
+"""A job in one process: the same steps and integer encoding as `run`, with a plain sum."""
+
+import importlib
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from rarefed_client import resampling
+from rarefed_client.compute import pick_device, use_threads
+from rarefed_client.program import SiteProgram
+from rarefed_client.tables import read_records
+from rarefed_common.errors import DataError
+from rarefed_common.job import Job
+from rarefed_common.measures import StepRecord
+from rarefed_common.steps import Contribution, Parts, Plan
+from rarefed_lab.plain_sum import PlainStep, run_steps
+from rarefed_lab.results import Result, check_out_dir
+from rarefed_lab.sites import check_sites
+from rarefed_lab.traffic import Traffic
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def simulate(
+    job: Job,
+    sites: Mapping[str, "Path | pd.DataFrame"],
+    out: Path | None = None,
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    on_step: Callable[[StepRecord], None] | None = None,
+) -> Result:
+    """Train on each site's table. `out` gets the result, and each site's own under `sites/`."""
+    check_sites(job, sites)
+    pick_device(device)
+    if out:
+        check_out_dir(out)
+    with _limited_threads(job, threads):
+        programs = {
+            site: _Site(job, site, source, device, out / "sites" / site if out else None)
+            for site, source in sorted(sites.items())
+        }
+        traffic, records, started = Traffic(job), [], time.perf_counter()
+        for step in run_steps(job, programs):
+            records.append(_record(step, time.perf_counter() - started, traffic))
+            if on_step:
+                on_step(records[-1])
+            started = time.perf_counter()
+        result = Result.from_run(job, step.parts, records, encrypted=False)
+        if out:
+            result.save(out)
+            for program in programs.values():
+                program.finish(step.parts)
+    return result
+
+
+class _Site(SiteProgram):
+    """Many sites share this process, so what one of them says has to name it."""
+
+    def __init__(
+        self, job: Job, name: str, source: "Path | pd.DataFrame", device: str, workdir: Path | None
+    ) -> None:
+        self._name = name
+        try:
+            records = read_records(source, job.data)
+            super().__init__(job, name, records, device=device, workdir=workdir)
+        except DataError as error:
+            raise DataError(f"{name}: {error}") from None
+
+    def contribute(self, plan: Plan, parts: Parts) -> Contribution:
+        resampling.log.addFilter(self._sign)
+        try:
+            return super().contribute(plan, parts)
+        finally:
+            resampling.log.removeFilter(self._sign)
+
+    def _sign(self, record: logging.LogRecord) -> bool:
+        record.msg = f"{self._name}: {record.msg}"
+        return True
+
+
+def _record(step: PlainStep, seconds: float, traffic: Traffic) -> StepRecord:
+    sites = list(step.contributions)
+    bytes_up, bytes_down = traffic.count(step.plan, sites, step.outcome)
+    # Whoever simulates holds every site's rows already, so each site counts as opted in.
+    scores = {site: each.own_scores for site, each in step.contributions.items() if each.own_scores}
+    return StepRecord(
+        kind=step.plan.kind,
+        round=step.plan.round,
+        seconds=seconds,
+        bytes_up=bytes_up,
+        bytes_down=bytes_down,
+        sites=sites,
+        published=step.outcome.published,
+        site_scores=scores,
+    )
+
+
+@contextmanager
+def _limited_threads(job: Job, count: int) -> Iterator[None]:
+    """Compute as a daemon does, and then give the caller's settings back."""
+    if job.imbalance.resampling != "none":
+        # A library that loads under the limit would keep it for good.
+        importlib.import_module("rarefed_client.resampling.sampler")
+    environment, torch_threads = dict(os.environ), torch.get_num_threads()
+    with threadpool_limits():
+        use_threads(count)
+        added = os.environ.keys() - environment.keys()
+        try:
+            yield
+        finally:
+            torch.set_num_threads(torch_threads)
+            os.environ.update(environment)
+            for name in added:
+                del os.environ[name]
