@@ -29,7 +29,7 @@ class Training(Section):
     seed: int = Field(default=0, ge=0)
     weighting: Literal["rows", "equal"] = "rows"
     l2: float = Field(default=1.0, ge=0, le=1e9)
-    local_epochs: int = Field(default=5, ge=1, le=10_000)
+    local_epochs: int = Field(default=2, ge=1, le=10_000)
     batch_size: int | None = Field(default=None, ge=1)
     learning_rate: float | None = Field(default=None, gt=0, le=1e6)
     server_learning_rate: float = Field(default=1.0, gt=0, le=1e6)
@@ -57,6 +57,7 @@ Resampling = Literal[
 class Imbalance(Section):
     resampling: Resampling = "none"
     ratio: float = Field(default=1.0, gt=0, le=1)
+    undersample_draws: int = Field(default=10, ge=1, le=100)
     align_sites: bool = True
     class_weights: Literal["none", "balanced"] = "none"
     focal_gamma: float = Field(default=0.0, ge=0, le=10)

@@ -23,8 +23,6 @@ class TrainingSet:
 
     inputs: Tensor
     labels: Tensor
-    offsets: Tensor
-    """Added to each class's logit in the loss."""
     class_weights: Tensor
 
 
@@ -78,12 +76,10 @@ def descend(module: Module, rows: TrainingSet, descent: Descent, seed: int) -> f
 def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: float) -> Tensor:
     """Weighted cross-entropy, or focal loss (Lin et al., ICCV 2017) if `focal_gamma` is set."""
     if outputs.shape[1] == 1:
-        odds = outputs[:, 0] + (rows.offsets[1] - rows.offsets[0])
-        losses = functional.binary_cross_entropy_with_logits(
-            odds, labels.to(odds.dtype), reduction="none"
-        )
+        odds, truth = outputs[:, 0], labels.to(outputs.dtype)
+        losses = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
     else:
-        losses = functional.cross_entropy(outputs + rows.offsets, labels, reduction="none")
+        losses = functional.cross_entropy(outputs, labels, reduction="none")
     if focal_gamma:  # the floor keeps the gradient finite for a gamma below 1
         losses = losses * (-torch.expm1(-losses)).clamp(min=1e-12) ** focal_gamma
     return losses * rows.class_weights[labels]

@@ -68,11 +68,11 @@ def ridge(point: Floats, strengths: Floats) -> Derivatives:
 
 
 def logistic_derivatives(
-    weights: Floats, inputs: Floats, labels: Labels, row_weights: Floats, offsets: Floats
+    weights: Floats, inputs: Floats, labels: Labels, row_weights: Floats
 ) -> tuple[Derivatives, Floats]:
     """Of the cross-entropy in `weights` (outputs by inputs), and each row's own gradient."""
     outputs, width = weights.shape
-    loss, chances, errors = _cross_entropy(class_logits(inputs @ weights.T) + offsets, labels)
+    loss, chances, errors = _cross_entropy(class_logits(inputs @ weights.T), labels)
     chances, errors = chances[:, -outputs:], errors[:, -outputs:] * row_weights[:, np.newaxis]
     hessian = np.empty((outputs, width, outputs, width))
     for a, b in zip(*np.triu_indices(outputs), strict=True):

@@ -1,4 +1,4 @@
-"""How resampling and class weights shift a model's logits, from rows per class alone."""
+"""What resampling and class weights do to the classes' shares, from rows per class alone."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,33 +15,39 @@ def growth(real: ArrayLike, resampled: ArrayLike) -> Floats:
     )
 
 
-def pooled_growth(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
-    """The `growth` that resampling would give if all sites' rows were in one place."""
+def class_weights(own_growth: Floats, pooled: ArrayLike, imbalance: Imbalance) -> Floats:
+    """The weight of each class's rows in one site's loss.
+
+    Sites that each balance their own rows hide that one has sicker patients than another, and a
+    lone case can come to stand for half a hospital. Aligned weights make a real patient of a
+    class count the same everywhere, as if all rows had been resampled in one place.
+    """
+    balancing = _balancing(pooled, imbalance)
+    if not imbalance.align_sites:
+        return balancing
+    return balancing * _pooled_growth(pooled, imbalance) / own_growth
+
+
+def emphasis(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
+    """By what factor resampling and class weights together change each class's pooled share."""
+    return _pooled_growth(pooled, imbalance) * _balancing(pooled, imbalance)
+
+
+def penalty_factor(pooled: ArrayLike, imbalance: Imbalance) -> float:
+    """Evener classes steepen the loss but add no information, so the penalty must keep pace."""
+    real = np.asarray(pooled) / np.sum(pooled)
+    trained = real * emphasis(pooled, imbalance)
+    return float((trained @ (1 - trained)) / (real @ (1 - real)))
+
+
+def _pooled_growth(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
     return growth(pooled, _resampled(pooled, imbalance))
 
 
-def class_weights(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
-    """The same at every site. Balanced weights even out whatever resampling leaves."""
+def _balancing(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
+    """Balanced class weights even out whatever resampling leaves."""
     counts = _resampled(pooled, imbalance)
     return growth(counts, counts > 0 if imbalance.class_weights == "balanced" else counts)
-
-
-def site_offsets(own_growth: Floats, pooled: ArrayLike, imbalance: Imbalance) -> Floats:
-    """Logit offsets for a site's loss, under which all sites agree about the intercept.
-
-    Sites that each balance their own rows hide that one has sicker patients than another. The
-    offsets explain that part of the resampling, so the model need not unlearn those differences.
-    """
-    if not imbalance.align_sites:
-        return np.zeros(len(own_growth))
-    return np.log(own_growth / pooled_growth(pooled, imbalance))
-
-
-def logit_inflation(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
-    """How far each class's logit ends up above its true value, against the first class."""
-    shift = np.log(pooled_growth(pooled, imbalance) * class_weights(pooled, imbalance))
-    inflation: Floats = shift - shift[0]
-    return inflation
 
 
 def _resampled(pooled: ArrayLike, imbalance: Imbalance) -> Floats:

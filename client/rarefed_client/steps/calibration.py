@@ -29,8 +29,8 @@ def begin(state: State, changed: Parts) -> Next:
 
 
 def _start(state: State) -> Floats:
-    inflation = priors.logit_inflation(state.read(Census).train, state.job.imbalance)
-    return np.append(1, -inflation[1:])
+    emphasis = priors.emphasis(state.read(Census).train, state.job.imbalance)
+    return np.append(1, np.log(emphasis[0] / emphasis[1:]))
 
 
 def _calibration(point: Floats) -> Calibration:

@@ -68,7 +68,7 @@ CURVATURE = Step(
 
 def _descent(state: State, site: Site) -> Descent:
     training, gamma = state.job.training, state.job.imbalance.focal_gamma
-    penalties = state.read(Coordinates).penalties(training.l2) / sum(state.read(Census).train)
+    penalties = state.read(Coordinates).penalties(state.l2) / sum(state.read(Census).train)
     mu = training.proximal_mu if training.algorithm == "fedprox" else 0
     # One step size for all keeps the sites' weights as they are. An odd site must stay stable.
     curvature = max(state.read(Curvature).mean, site.curvature(state) / 1.5)

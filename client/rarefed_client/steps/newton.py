@@ -61,14 +61,13 @@ def _differentiate(state: State, site: Site) -> Values:
     by_rows = state.job.training.weighting == "rows"
     share = (real_rows if by_rows else sum(census.train) / census.sites) / len(labels)
     row_weights = share * rows.class_weights.cpu().numpy().astype(np.float64)[labels]
-    offsets = rows.offsets.cpu().numpy()
     patients = _patients(state, site)
     per_patient = np.zeros((patients.max(initial=-1) + 1, parameters.size))
     total = ridge(parameters.ravel(), np.zeros(parameters.size))
     for block in blocks(len(labels), parameters.size):
         with_ones = np.pad(inputs[block].astype(np.float64), ((0, 0), (0, 1)), constant_values=1)
         at, gradients = logistic_derivatives(
-            parameters, with_ones, labels[block], row_weights[block], offsets
+            parameters, with_ones, labels[block], row_weights[block]
         )
         total += at
         if len(patients):
@@ -89,7 +88,7 @@ def _patients(state: State, site: Site) -> np.typing.NDArray[np.intp]:
 
 def _step(state: State, sums: Sums, sites: int) -> Next:
     parameters, coordinates = parameter_matrix(state.tensors(MODEL)), state.read(Coordinates)
-    strengths = np.append(coordinates.penalties(state.job.training.l2), 0)
+    strengths = np.append(coordinates.penalties(state.l2), 0)
     penalty = ridge(parameters.ravel(), np.tile(strengths, len(parameters)))
     (data, rows), search = derivatives.from_sums(sums), state.find(NewtonSearch)
     anchor = search.anchor if search else None

@@ -17,7 +17,7 @@ from rarefed_client.learning.logistic import Logistic, largest_curvature
 from rarefed_client.learning.preprocessing import Preprocessor
 from rarefed_client.learning.split import Labels, Rows, derive_seed, split_rows
 from rarefed_client.records import Records
-from rarefed_client.resampling import resample
+from rarefed_client.resampling import Resampled, resample
 from rarefed_client.steps.kept_update import KeptUpdate
 from rarefed_client.steps.state import MODEL, PART_NAMES, Census, State
 from rarefed_common.encoding import Floats
@@ -113,24 +113,30 @@ class Site:
         return self.tensor(design)
 
     def _training_set(self, state: State) -> TrainingSet:
-        preprocessor, rows = state.read(Preprocessor), self.split.train
-        pooled, imbalance = state.read(Census).train, self.job.imbalance
-        resampled = resample(
-            preprocessor.design(self.records, rows, np.float32),
-            self.labels[rows],
-            preprocessor.one_hot,
-            imbalance,
-            self.seed("resample"),
-        )
-        state.read(Coordinates).standardise(resampled.features)
-        counts = np.bincount(resampled.labels, minlength=state.classes)
-        growth = priors.growth(self.class_counts(rows), counts)
+        design, labels = self._resample(state.read(Preprocessor))
+        state.read(Coordinates).standardise(design)
+        counts = np.bincount(labels, minlength=state.classes)
+        growth = priors.growth(self.class_counts(self.split.train), counts)
+        weights = priors.class_weights(growth, state.read(Census).train, self.job.imbalance)
         return TrainingSet(
-            inputs=self.tensor(resampled.features),
-            labels=self.tensor(resampled.labels, torch.int64),
-            offsets=self.tensor(priors.site_offsets(growth, pooled, imbalance)),
-            class_weights=self.tensor(priors.class_weights(pooled, imbalance)),
+            self.tensor(design), self.tensor(labels, torch.int64), self.tensor(weights)
         )
+
+    def _resample(self, preprocessor: Preprocessor) -> tuple[NDArray[np.floating], Labels]:
+        imbalance, rows = self.job.imbalance, self.split.train
+        design = preprocessor.design(self.records, rows, np.float32)
+
+        def draw(number: int) -> Resampled:
+            seed = self.seed("resample", number)
+            return resample(design, self.labels[rows], preprocessor.one_hot, imbalance, seed)
+
+        first = draw(0)
+        if imbalance.resampling != "undersample" or len(first.labels) == len(rows):
+            return first.features, first.labels
+        # One draw throws most patients away, which a small table cannot afford.
+        count = min(imbalance.undersample_draws, 2 * len(rows) // len(first.labels))
+        draws = [first, *map(draw, range(1, count))]
+        return np.vstack([d.features for d in draws]), np.hstack([d.labels for d in draws])
 
 
 def _checked_labels(job: Job, records: Records) -> Labels:

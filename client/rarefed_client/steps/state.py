@@ -12,6 +12,7 @@ from rarefed_client.learning.coordinates import Coordinates, Weights
 from rarefed_client.learning.curves import Curves
 from rarefed_client.learning.newton import Anchor
 from rarefed_client.learning.preprocessing import CategoricalColumn, Preprocessor
+from rarefed_client.learning.priors import penalty_factor
 from rarefed_client.learning.stored import Stored
 from rarefed_client.risk_model import Calibration, RiskModel
 from rarefed_common.errors import RarefedError
@@ -141,6 +142,10 @@ class State:
     @property
     def classes(self) -> int:
         return len(self.job.data.classes)
+
+    @property
+    def l2(self) -> float:
+        return self.job.training.l2 * penalty_factor(self.read(Census).train, self.job.imbalance)
 
     def read(self, kind: type[Part]) -> Part:
         name = PART_NAMES[kind]

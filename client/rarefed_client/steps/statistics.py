@@ -178,7 +178,7 @@ def _fix_coordinates(state: State, sums: Sums, sites: int) -> Next:
     preprocessor, rows = state.read(Preprocessor), sums["rows"][0]
     mean, square = sums["moments"].reshape(2, -1) / rows
     variance = np.where(square - mean**2 > 1e-12, square - mean**2, 0)
-    coordinates = choose_coordinates(preprocessor, mean, variance, state.job.training.l2 / rows)
+    coordinates = choose_coordinates(preprocessor, mean, variance, state.l2 / rows)
     weights = get_weights(Logistic(preprocessor.width, state.classes))
     changed = {**write(coordinates, Progress()), **write_tensors(MODEL, weights)}
     if state.job.training.algorithm == "newton":
