@@ -179,7 +179,7 @@ def _check_admission(member: Bundle, server: str) -> str:
     credentials, options = channel.client_credentials(member), channel.client_options(server)
     try:
         with grpc.secure_channel(channel.target(server), credentials, options) as link:
-            stub = coordinator_pb2_grpc.CoordinatorStub(link)  # type: ignore[no-untyped-call]
+            stub = coordinator_pb2_grpc.CoordinatorStub(link)
             stub.ExchangeNotice(sum_pb2.Notice(), timeout=TIMEOUT_SECONDS)
     except grpc.RpcError as error:
         if error.code() not in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
