@@ -77,9 +77,9 @@ def _job_metrics(jobs: list[api.JobStatus]) -> Iterator[Metric]:
     )
     yield family(
         "phase",
-        "1 for the phase of the sum under way, 0 for the others.",
+        "1 for the phase of the sum under way, or for idle between sums; 0 for the others.",
         ["phase"],
-        lambda job: (([phase], job.phase == phase) for phase in Phase),
+        lambda job: (([phase or "idle"], job.phase == phase) for phase in (*Phase, "")),
     )
     yield family(
         "phase_seconds",
