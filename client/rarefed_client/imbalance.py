@@ -1,6 +1,7 @@
 """How imbalanced the classes are overall, and how much the sites disagree about them.
 
-Equations 3 to 7 of Xiao and Wang, "An Experimental Study of Class Imbalance in Federated Learning".
+Equations 3 to 7 of "An Experimental Study of Class Imbalance in Federated Learning"
+(Xiao and Wang).
 """
 
 import math

@@ -67,16 +67,17 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
         return ColumnSearch()
     filled = np.flatnonzero(counts)
     after, until = _magnitude_bracket(_median_bin(counts))
-    floor = math.nextafter(_magnitude_bracket(filled[0])[0], math.inf)
+    floor = math.nextafter(_magnitude_bracket(filled[0])[0], math.inf) + 0.0
     ceiling = _magnitude_bracket(filled[-1])[1]
     by_size = counts[_ZERO_BIN + 1 :] + counts[_ZERO_BIN - 1 :: -1]
     crowded = np.flatnonzero(np.cumsum(by_size[::-1])[::-1] >= MIN_GROUP)
+    fence = _MAGNITUDES[min(crowded.max(initial=0) + 1, len(_MAGNITUDES) - 1)]
     return ColumnSearch(
         after=after,
         until=until,
         floor=math.ceil(floor) if whole else floor,
         ceiling=math.floor(ceiling) if whole else ceiling,
-        fence=_MAGNITUDES[min(crowded.max(initial=0) + 1, len(_MAGNITUDES) - 1)],
+        fence=max(fence, -after, until),
         whole=whole,
         done=not len(crowded),  # nearly all zeros: a mean would give the rest away
     )

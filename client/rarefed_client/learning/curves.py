@@ -1,6 +1,7 @@
 """ROC, precision-recall and calibration curves, from a summed histogram of log-odds."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rarefed_client.learning.logits import class_logits, sigmoid
 from rarefed_client.learning.newton import Anchor, calibration_derivatives, newton_move
@@ -69,10 +70,10 @@ def calibration_slope(others: Floats, cases: Floats, odds: Floats) -> float | No
     return None
 
 
-def _groups(rows: Floats, count: int) -> np.typing.NDArray[np.intp]:
+def _groups(rows: Floats, count: int) -> NDArray[np.intp]:
     """Each bin's group, such that groups hold about equally many rows."""
     before = np.cumsum(rows) - rows
-    groups: np.typing.NDArray[np.intp] = (before * count // rows.sum()).astype(np.intp)
+    groups: NDArray[np.intp] = (before * count // rows.sum()).astype(np.intp)
     return groups
 
 

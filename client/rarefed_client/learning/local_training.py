@@ -15,6 +15,7 @@ from rarefed_client.learning.coordinates import Weights
 from rarefed_client.learning.logits import class_logits
 from rarefed_client.learning.preprocessing import blocks
 from rarefed_common.encoding import Floats
+from rarefed_common.errors import TrainingError
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Descent:
 
 
 def get_weights(module: Module) -> Weights:
+    for name, _ in module.named_buffers():  # each site would keep its own, and differ from the rest
+        raise TrainingError(
+            f"The model has a buffer, '{name}', which averaging would miss. "
+            "Use a layer without running statistics, such as GroupNorm."
+        )
     return {name: value.detach().cpu().numpy().copy() for name, value in module.named_parameters()}
 
 
@@ -49,7 +55,7 @@ def set_weights(module: Module, weights: Weights) -> None:
 
 
 def descend(module: Module, rows: TrainingSet, descent: Descent, seed: int) -> float:
-    """Train `module` in place, and return its mean loss over the first epoch."""
+    """Train `module` in place, and return its weighted mean loss over the first epoch."""
     module.train()
     random = np.random.default_rng(seed)
     parameters = dict(module.named_parameters())
@@ -70,7 +76,7 @@ def descend(module: Module, rows: TrainingSet, descent: Descent, seed: int) -> f
                     # A short last batch takes a short step, so that every row counts the same.
                     share = len(labels) / min(descent.batch_size or np.inf, len(rows.labels))
                     parameter.sub_(gradient, alpha=descent.step_size * share)
-    return float(first_epoch) / len(rows.labels)
+    return float(first_epoch / rows.class_weights[rows.labels].sum())
 
 
 def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: float) -> Tensor:

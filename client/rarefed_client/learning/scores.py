@@ -65,11 +65,13 @@ def confusion_matrix(labels: Labels, predicted: Labels, classes: int) -> Floats:
 def rates(confusion: Floats) -> dict[str, float]:
     """Of the second class if there are two; otherwise the mean over the classes that occur."""
     hits, actual, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    scored = np.array([False, True]) if len(hits) == 2 else actual + predicted > 0
     if not actual.sum():
         return {}
-    return {
-        "accuracy": float(hits.sum() / actual.sum()),
+    accuracy = {"accuracy": float(hits.sum() / actual.sum())}
+    if len(hits) == 2 and not actual[1]:
+        return accuracy
+    scored = np.array([False, True]) if len(hits) == 2 else actual + predicted > 0
+    return accuracy | {
         "precision": float(np.mean((hits / np.maximum(predicted, 1))[scored])),
         "recall": float(np.mean((hits / np.maximum(actual, 1))[scored])),
         "f1": float(np.mean((2 * hits / np.maximum(actual + predicted, 1))[scored])),

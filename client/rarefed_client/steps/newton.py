@@ -1,5 +1,7 @@
 """The exact pooled fit, from summed gradients and Hessians (as GLORE: Wu et al., JAMIA 2012)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rarefed_client.learning.coefficients import Uncertainty, list_coefficients
@@ -13,6 +15,7 @@ from rarefed_client.learning.newton import (
     upper_triangle,
 )
 from rarefed_client.learning.preprocessing import Preprocessor, blocks
+from rarefed_client.learning.split import Labels, Rows
 from rarefed_client.steps import derivatives, evaluation
 from rarefed_client.steps.site import TRAINING_NEEDS, Site
 from rarefed_client.steps.state import (
@@ -61,29 +64,33 @@ def _differentiate(state: State, site: Site) -> Values:
     by_rows = state.job.training.weighting == "rows"
     share = (real_rows if by_rows else sum(census.train) / census.sites) / len(labels)
     row_weights = share * rows.class_weights.cpu().numpy().astype(np.float64)[labels]
-    patients = _patients(state, site)
-    per_patient = np.zeros((patients.max(initial=-1) + 1, parameters.size))
     total = ridge(parameters.ravel(), np.zeros(parameters.size))
-    for block in blocks(len(labels), parameters.size):
+    scatter, clustered = np.zeros_like(total.hessian), _clustered(state)
+    patients = site.records.patients if clustered else None  # then no row was resampled
+    patients = np.arange(len(labels)) if patients is None else patients[site.split.train]
+    for block, starts in _whole_patients(patients, parameters.size):
         with_ones = np.pad(inputs[block].astype(np.float64), ((0, 0), (0, 1)), constant_values=1)
         at, gradients = logistic_derivatives(
             parameters, with_ones, labels[block], row_weights[block]
         )
         total += at
-        if len(patients):
-            np.add.at(per_patient, patients[block], gradients)
+        if clustered:
+            by_patient = np.add.reduceat(gradients, starts)
+            scatter += by_patient.T @ by_patient
     return {
         **derivatives.to_values(total, real_rows),
-        "scatter": upper_triangle(per_patient.T @ per_patient) if len(patients) else [],
+        "scatter": upper_triangle(scatter) if clustered else [],
         **evaluation.contribute(state, site),
     }
 
 
-def _patients(state: State, site: Site) -> np.typing.NDArray[np.intp]:
-    """Each training row's patient, counted from 0. Empty unless intervals need them."""
-    if site.records.patients is None or not _clustered(state):
-        return np.zeros(0, dtype=np.intp)
-    return np.unique(site.records.patients[site.split.train], return_inverse=True)[1]
+def _whole_patients(patients: Labels, width: int) -> Iterator[tuple[Rows, Rows]]:
+    """Blocks of rows that split no patient, and where in its block each patient starts."""
+    order = np.argsort(patients, kind="stable")
+    bounds = np.append(np.unique(patients[order], return_index=True)[1], len(order))
+    for block in blocks(len(bounds) - 1, width):
+        edges = bounds[block.start : block.stop + 1]
+        yield order[edges[0] : edges[-1]], edges[:-1] - edges[0]
 
 
 def _step(state: State, sums: Sums, sites: int) -> Next:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from rarefed_client.learning.logistic import Logistic, largest_curvature
 from rarefed_client.learning.preprocessing import Preprocessor
 from rarefed_client.learning.split import Labels, Rows, derive_seed, split_rows
 from rarefed_client.records import Records
-from rarefed_client.resampling import Resampled, resample
+from rarefed_client.resampling import resample
 from rarefed_client.steps.kept_update import KeptUpdate
 from rarefed_client.steps.state import MODEL, PART_NAMES, Census, State
 from rarefed_common.encoding import Floats
@@ -25,6 +26,10 @@ from rarefed_common.errors import DataError
 from rarefed_common.job import Job
 
 TRAINING_NEEDS = (Census, Preprocessor, Coordinates, MODEL)
+
+_NUMBERS_BEFORE_LEVELS = 64
+"""Numbers are stretched by this while neighbours are sought. Otherwise the nearest rows are those
+with the commonest levels, and SMOTE makes every rare level look protective."""
 
 Value = TypeVar("Value")
 
@@ -123,20 +128,27 @@ class Site:
         )
 
     def _resample(self, preprocessor: Preprocessor) -> tuple[NDArray[np.floating], Labels]:
-        imbalance, rows = self.job.imbalance, self.split.train
-        design = preprocessor.design(self.records, rows, np.float32)
+        design = preprocessor.design(self.records, self.split.train, np.float32)
+        numbers = len(preprocessor.numeric)
+        design[:, :numbers] *= _NUMBERS_BEFORE_LEVELS
+        design, labels = self._draw(design, self.labels[self.split.train], preprocessor.one_hot)
+        design[:, :numbers] /= _NUMBERS_BEFORE_LEVELS
+        return design, labels
 
-        def draw(number: int) -> Resampled:
-            seed = self.seed("resample", number)
-            return resample(design, self.labels[rows], preprocessor.one_hot, imbalance, seed)
-
-        first = draw(0)
-        if imbalance.resampling != "undersample" or len(first.labels) == len(rows):
+    def _draw(
+        self, design: NDArray[np.floating], labels: Labels, one_hot: list[slice]
+    ) -> tuple[NDArray[np.floating], Labels]:
+        imbalance = self.job.imbalance
+        draws = (
+            resample(design, labels, one_hot, imbalance, self.seed("resample", number))
+            for number in range(imbalance.undersample_draws)
+        )
+        first = next(draws)
+        if imbalance.resampling != "undersample" or len(first.labels) == len(labels):
             return first.features, first.labels
         # One draw throws most patients away, which a small table cannot afford.
-        count = min(imbalance.undersample_draws, 2 * len(rows) // len(first.labels))
-        draws = [first, *map(draw, range(1, count))]
-        return np.vstack([d.features for d in draws]), np.hstack([d.labels for d in draws])
+        used = [first, *islice(draws, 2 * len(labels) // len(first.labels) - 1)]
+        return np.vstack([d.features for d in used]), np.hstack([d.labels for d in used])
 
 
 def _checked_labels(job: Job, records: Records) -> Labels:

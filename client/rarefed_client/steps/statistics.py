@@ -29,6 +29,8 @@ from rarefed_common.errors import TrainingError
 from rarefed_common.measures import MIN_PUBLISHED_ROWS
 from rarefed_common.steps import ROLL_CALL_LAYOUT, Measures
 
+MAX_DESIGN_COLUMNS = 20_000
+
 ROLL_CALL = Step(
     Kind.ROLL_CALL,
     needs=(),
@@ -154,6 +156,11 @@ def _after_survey(state: State, survey: Survey) -> Next:
         for search, name in zip(survey.numeric, state.job.data.numeric, strict=True)
     )
     preprocessor = Preprocessor(numeric=tuple(numeric), categorical=tuple(survey.categorical))
+    if preprocessor.width > MAX_DESIGN_COLUMNS:
+        raise TrainingError(
+            f"The columns and their levels come to more than {MAX_DESIGN_COLUMNS} inputs. "
+            "List fewer levels in data.categorical."
+        )
     # An empty part spares every later opener the download.
     return Next({**write(preprocessor), **write(Survey(numeric=[], categorical=[]))}, Kind.SPREAD)
 
