@@ -13,7 +13,7 @@ from rarefed_common.federation_key import Keyring
 from rarefed_common.job import make_job
 from rarefed_common.signed_job import sign_job
 from rarefed_common.steps import ROLL_CALL_LAYOUT, Cohort, Contribution, Measures, Outcome, Plan
-from rarefed_common.wire import has_ended, to_frames
+from rarefed_common.wire import has_ended, step_from_wire, to_frames
 from rarefed_proto import sum_pb2 as pb
 from rarefed_server.coordinator import Coordinator
 from rarefed_server.job_run import Consortium
@@ -46,6 +46,8 @@ class ToyProgram:
         return Contribution(vector, Measures(plan.round, {"f1": 0.123456, "deaths": 7}))
 
     def apply(self, plan, parts, total, sites):
+        if error := self.host.apply_error:
+            raise error
         sums = decode(LAYOUT, total)["values"].tobytes() if plan.round else b""
         following = Plan("train", vector_bits(LAYOUT), plan.round + 1, self.host.cohort, ("sums",))
         return Outcome(
@@ -62,7 +64,7 @@ class ToyHost:
     def __init__(self, name):
         self.name = name
         self.share_scores, self.min_cohort, self.cohort = False, 3, Cohort.SAMPLE
-        self.error = self.objection = self.finished = None
+        self.error = self.apply_error = self.objection = self.finished = None
 
     def admit(self, job_id, job):
         if self.objection:
@@ -86,11 +88,11 @@ class Inline(Executor):
 class MemoryFederation:
     """`on_up` and `on_down` see each message and may change it, or return None to lose it."""
 
-    def __init__(self, key, sites=5, hosts=None):
+    def __init__(self, key, sites=5, hosts=None, store_file=None):
         self.key, self.now = key, 1000.0
         self.hosts = hosts or {name: ToyHost(name) for name in (f"s{i}" for i in range(sites))}
         self.names = list(self.hosts)
-        self.store = Store(None)
+        self.store = Store(store_file)
         self.ledgers = {name: Ledger(None) for name in self.names}
         self.keyrings = {name: Keyring([key]) for name in self.names}
         self.sites, self.up, self.down, self.hung = {}, {}, {}, set()
@@ -111,7 +113,7 @@ class MemoryFederation:
 
     @property
     def steps(self):
-        return self.store.steps(self.signed.id)
+        return [step_from_wire(step) for step in self.store.steps(self.signed.id)]
 
     def connect(self, name):
         self.up[name], self.down[name] = deque([self.sites[name].hello()]), deque()

@@ -51,7 +51,7 @@ def wait_until(condition, seconds=90):
 
 def rarefed(*arguments, **options):
     command = [sys.executable, "-P", "-m", "rarefed", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
 def scrape(address):

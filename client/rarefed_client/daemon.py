@@ -46,6 +46,8 @@ class SiteDaemon:
         self._protocol = ThreadPoolExecutor(1, "protocol")
         self._compute = TimedThread("compute", self._metrics.compute)
         self._site = Site(self._bundle.name, self._keyring, ledger, self._hospital, self._compute)
+        self._connected = False
+        self._metrics.connected.set_function(lambda: self._connected)
         self._failures = 0
         self._last_complaint = ""
 
@@ -66,7 +68,7 @@ class SiteDaemon:
                 await self._report(error)
             except (RarefedError, OSError) as error:
                 self._complain(str(error))
-            self._metrics.connected.set(0)
+            self._connected = False
             await asyncio.sleep(
                 min(_FIRST_PAUSE_SECONDS * 1.5 ** min(self._failures, 10), MAX_BACKOFF_SECONDS)
             )
@@ -119,9 +121,9 @@ class SiteDaemon:
         self._metrics.bytes.labels("down").inc(wire_bytes(message))
         if message.HasField("notice"):  # the coordinator opens every stream with one
             self._take_notice(message.notice.signed)
-            self._metrics.connected.set(1)
-            self._last_complaint = ""
-            log.info("Connected to %s as %s", self._options.server, self._bundle.name)
+            if not self._connected:
+                log.info("Connected to %s as %s", self._options.server, self._bundle.name)
+            self._connected, self._last_complaint = True, ""
             return
         with self._metrics.handling.labels(message.WhichOneof("body")).time():
             for answer in self._site.handle(message):

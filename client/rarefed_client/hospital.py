@@ -34,8 +34,8 @@ class Hospital:
     def __init__(self, name: str, options: SiteOptions) -> None:
         self._name, self._options = name, options
         self.share_scores = options.share_scores
-        self._fingerprint: tuple[str, str] | None = None
-        self._program: tuple[str, Program] | None = None
+        self._offered: tuple[str, Job, str] | None = None  # with its fingerprint
+        self._program: tuple[str, Job, Program] | None = None
         load_policy(options.policy)
         options.data.stat()
 
@@ -47,27 +47,27 @@ class Hospital:
         compute.pick_device(self._options.device)
 
     def admit(self, job_id: str, job: Job) -> int:
-        if not self._fingerprint or self._fingerprint[0] != job_id:
+        if not self._offered or self._offered[:2] != (job_id, job):
             folder = job_folder(self._options.state, job_id)
             folder.mkdir(parents=True, exist_ok=True)
             text = tomlkit.dumps(job.model_dump(mode="json", exclude_none=True))
             write_atomically(folder / "job.toml", text.encode())
-            self._fingerprint = job_id, fingerprint(job)
+            self._offered = job_id, job, fingerprint(job)
         try:
             policy = load_policy(self._options.policy)  # each time, so that an edit counts at once
         except (RarefedError, OSError) as error:
             raise PolicyError(str(error)) from None
-        policy.check(job, self._fingerprint[1])
+        policy.check(job, self._offered[2])
         return policy.min_cohort
 
     def program(self, job_id: str, job: Job) -> Program:
         from rarefed_client.program import SiteProgram
         from rarefed_client.tables import read_records
 
-        if not self._program or self._program[0] != job_id:
+        if not self._program or self._program[:2] != (job_id, job):
             self._program, options = None, self._options
             records = read_records(options.data, job.data)
             workdir = job_folder(options.state, job_id)
             program = SiteProgram(job, self._name, records, device=options.device, workdir=workdir)
-            self._program = job_id, program
-        return self._program[1]
+            self._program = job_id, job, program
+        return self._program[2]

@@ -84,14 +84,15 @@ def measures_from_wire(measures: pb.Measures) -> Measures:
 
 
 def step_from_wire(step: api.StepRecord) -> StepRecord:
+    header = parse(pb.StateHeader, step.header)
     return StepRecord(
         kind=step.kind,
         round=step.round,
         seconds=step.seconds,
         bytes_up=step.bytes_up,
         bytes_down=step.bytes_down,
-        sites=list(step.sites),
-        published=[measures_from_wire(measures) for measures in step.published],
+        sites=list(header.survivors),
+        published=[measures_from_wire(measures) for measures in header.published],
         site_scores={
             site: measures_from_wire(scores) for site, scores in sorted(step.site_scores.items())
         },

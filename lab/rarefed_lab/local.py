@@ -11,6 +11,8 @@ from rarefed_client.hospital import job_folder
 from rarefed_common.authority import create_consortium
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Job
+from rarefed_common.steps import ROLL_CALL
+from rarefed_common.wire import step_from_wire
 from rarefed_lab.follow import fetch_result, wait_for_job
 from rarefed_lab.operator import Operator
 from rarefed_lab.processes import Daemon
@@ -49,8 +51,10 @@ class LocalFederation:
         status, suspects = update.status, set(update.status.missing)
         if status.state == api.JobStatus.FAILED:
             suspects = set(self._sites)
-        elif update.steps and status.steps == len(update.steps):
-            suspects |= self._sites.keys() - set(update.steps[0].sites)  # absent from the roll call
+        elif update.steps and update.steps[0].kind == ROLL_CALL.kind:
+            suspects |= self._sites.keys() - set(
+                step_from_wire(update.steps[0]).sites
+            )  # absent from the roll call
         for site in sorted(suspects):
             if complaint := self._sites[site].complaint():
                 raise RarefedError(complaint)

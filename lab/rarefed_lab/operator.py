@@ -18,10 +18,10 @@ from rarefed_common.job import Job
 from rarefed_common.limits import MAX_DOWNLOAD_BYTES
 from rarefed_common.measures import StepRecord
 from rarefed_common.membership import Membership
-from rarefed_common.sealed_state import unseal_final
-from rarefed_common.signed_job import job_hash, sign_job, verify_job
+from rarefed_common.sealed_state import unseal_final, verify_steps
+from rarefed_common.signed_job import sign_job, verify_job
 from rarefed_common.steps import Parts
-from rarefed_common.wire import Assembler, has_ended, parse, step_from_wire
+from rarefed_common.wire import Assembler, has_ended, parse
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.coordinator_pb2_grpc import CoordinatorStub
@@ -110,8 +110,8 @@ class Operator:
         spec = verify_job(export.job, keyring)
         if job not in ("", export.job.id, spec.name):
             raise IntegrityError(f"Asked for job {job}, the coordinator sent {export.job.id}.")
-        parts = unseal_final(job_hash(export.job), export.final, keyring)
-        return FinishedJob(spec, parts, [step_from_wire(step) for step in export.steps])
+        final, parts = unseal_final(export.job, export.final, keyring)
+        return FinishedJob(spec, parts, verify_steps(final, export.steps))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -121,9 +121,3 @@ class Operator:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise RarefedError(explain_failure(self._bundle.folder, self._server)) from None
             raise RarefedError(error.details()) from None
-
-
-def push_membership(bundle_folder: Path, server: str, signed: bytes) -> None:
-    """Returns only once the coordinator has stored this notice or a newer one."""
-    with Operator(bundle_folder, server) as operator:
-        operator.exchange_notice(signed)

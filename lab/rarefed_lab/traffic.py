@@ -23,6 +23,8 @@ class Traffic:
         spec = job.model_dump_json().encode()
         self._job = pb.SignedJob(id=f"{job.name}-00000000", spec=spec, epoch=1, seal=_SEAL)
         self._state = pb.SealedState()
+        self._headers: list[bytes] = []
+        self._steps: dict[str, int] = {}
         self._part_bytes: dict[str, int] = {}
         self._held: dict[str, set[str]] = defaultdict(set)
 
@@ -61,7 +63,12 @@ class Traffic:
 
     def _invitation(self, site: str, plan: Plan) -> int:
         job = None if site in self._held else self._job
-        start = pb.StateDelivery(state=self._state, parts=self._fetch(site, plan.needs))
+        step = len(self._headers)
+        missed = self._headers[self._steps.get(site, step) : -1]
+        self._steps[site] = step
+        start = pb.StateDelivery(
+            state=self._state, parts=self._fetch(site, plan.needs), ancestors=missed
+        )
         return _down(invite=pb.Invite(job=job, epoch=1, start=start))
 
     def _result(self, opener: str, cohort: Sequence[str], outcome: Outcome) -> int:
@@ -79,6 +86,7 @@ class Traffic:
             published=map(measures_to_wire, outcome.published),
         )
         self._state = pb.SealedState(header=header.SerializeToString(), seal=_SEAL)
+        self._headers.append(self._state.header)
         parts = self._fetch(opener, list(outcome.changed))
         return _up(result=pb.StateDelivery(state=self._state, parts=parts))
 

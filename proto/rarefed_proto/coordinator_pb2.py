@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rarefed_proto import sum_pb2 as rarefed__proto_dot_sum__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1frarefed_proto/coordinator.proto\x12\nrarefed.v1\x1a\x17rarefed_proto/sum.proto\"#\n\x05\x46rame\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\x0f\n\rStatusRequest\"+\n\nJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tfrom_step\x18\x02 \x01(\r\"\x9e\x02\n\nStepRecord\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\x10\n\x08\x62ytes_up\x18\x04 \x01(\x04\x12\x12\n\nbytes_down\x18\x05 \x01(\x04\x12\r\n\x05sites\x18\x06 \x03(\t\x12\'\n\tpublished\x18\x07 \x03(\x0b\x32\x14.rarefed.v1.Measures\x12;\n\x0bsite_scores\x18\x08 \x03(\x0b\x32&.rarefed.v1.StepRecord.SiteScoresEntry\x1aG\n\x0fSiteScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.rarefed.v1.Measures:\x02\x38\x01\"\xb2\x06\n\tJobStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x05state\x18\x03 \x01(\x0e\x32\x1b.rarefed.v1.JobStatus.State\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x19\n\x11integrity_failure\x18\x05 \x01(\x08\x12\x11\n\tstep_kind\x18\x06 \x01(\t\x12\r\n\x05phase\x18\x07 \x01(\t\x12\r\n\x05steps\x18\x08 \x01(\r\x12\r\n\x05round\x18\t \x01(\r\x12\x0e\n\x06rounds\x18\n \x01(\r\x12\x15\n\rprogress_time\x18\x0b \x01(\x01\x12\x0e\n\x06quorum\x18\x0c \x01(\r\x12\x10\n\x08selected\x18\r \x03(\t\x12\x0f\n\x07\x64ropped\x18\x0e \x03(\t\x12\x0f\n\x07missing\x18\x0f \x03(\t\x12\x35\n\x08measures\x18\x10 \x03(\x0b\x32#.rarefed.v1.JobStatus.MeasuresEntry\x12\x11\n\ttolerance\x18\x11 \x01(\x01\x12\x10\n\x08\x62ytes_up\x18\x12 \x01(\x04\x12\x12\n\nbytes_down\x18\x13 \x01(\x04\x12\x15\n\rround_seconds\x18\x14 \x01(\x01\x12>\n\rphase_seconds\x18\x15 \x03(\x0b\x32\'.rarefed.v1.JobStatus.PhaseSecondsEntry\x12:\n\x0bsite_scores\x18\x16 \x03(\x0b\x32%.rarefed.v1.JobStatus.SiteScoresEntry\x1a/\n\rMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x33\n\x11PhaseSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aG\n\x0fSiteScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.rarefed.v1.Measures:\x02\x38\x01\"V\n\x05State\x12\n\n\x06QUEUED\x10\x00\x12\x0b\n\x07RUNNING\x10\x01\x12\x0b\n\x07WAITING\x10\x02\x12\x0c\n\x08\x46INISHED\x10\x03\x12\n\n\x06\x46\x41ILED\x10\x04\x12\r\n\tCANCELLED\x10\x05\"\x8f\x01\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tconnected\x18\x02 \x01(\x08\x12\x10\n\x08\x64\x65\x63lined\x18\x03 \x01(\t\x12\x10\n\x08\x62ytes_up\x18\x04 \x01(\x04\x12\x12\n\nbytes_down\x18\x05 \x01(\x04\x12\x10\n\x08\x64ropouts\x18\x06 \x01(\x04\x12\x16\n\x0eupload_seconds\x18\x07 \x01(\x01\"\xf8\x01\n\x10\x46\x65\x64\x65rationStatus\x12#\n\x04jobs\x18\x01 \x03(\x0b\x32\x15.rarefed.v1.JobStatus\x12%\n\x05sites\x18\x02 \x03(\x0b\x32\x16.rarefed.v1.SiteStatus\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12O\n\x12\x63\x65rtificate_expiry\x18\x04 \x03(\x0b\x32\x33.rarefed.v1.FederationStatus.CertificateExpiryEntry\x1a\x38\n\x16\x43\x65rtificateExpiryEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"Y\n\tJobUpdate\x12%\n\x06status\x18\x01 \x01(\x0b\x32\x15.rarefed.v1.JobStatus\x12%\n\x05steps\x18\x02 \x03(\x0b\x32\x16.rarefed.v1.StepRecord\"\x80\x01\n\tJobExport\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.rarefed.v1.SignedJob\x12(\n\x05\x66inal\x18\x02 \x01(\x0b\x32\x19.rarefed.v1.StateDelivery\x12%\n\x05steps\x18\x03 \x03(\x0b\x32\x16.rarefed.v1.StepRecord2\x9e\x03\n\x0b\x43oordinator\x12\x30\n\x04Join\x12\x11.rarefed.v1.Frame\x1a\x11.rarefed.v1.Frame(\x01\x30\x01\x12\x36\n\x06Submit\x12\x15.rarefed.v1.SignedJob\x1a\x15.rarefed.v1.JobStatus\x12\x41\n\x06Status\x12\x19.rarefed.v1.StatusRequest\x1a\x1c.rarefed.v1.FederationStatus\x12\x38\n\x05Watch\x12\x16.rarefed.v1.JobRequest\x1a\x15.rarefed.v1.JobUpdate0\x01\x12\x37\n\x06\x43\x61ncel\x12\x16.rarefed.v1.JobRequest\x1a\x15.rarefed.v1.JobStatus\x12\x35\n\x06\x45xport\x12\x16.rarefed.v1.JobRequest\x1a\x11.rarefed.v1.Frame0\x01\x12\x38\n\x0e\x45xchangeNotice\x12\x12.rarefed.v1.Notice\x1a\x12.rarefed.v1.Noticeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1frarefed_proto/coordinator.proto\x12\nrarefed.v1\x1a\x17rarefed_proto/sum.proto\"#\n\x05\x46rame\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\x0f\n\rStatusRequest\"+\n\nJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tfrom_step\x18\x02 \x01(\r\"\xf6\x01\n\nStepRecord\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\x10\n\x08\x62ytes_up\x18\x04 \x01(\x04\x12\x12\n\nbytes_down\x18\x05 \x01(\x04\x12\x0e\n\x06header\x18\x06 \x01(\x0c\x12;\n\x0bsite_scores\x18\x07 \x03(\x0b\x32&.rarefed.v1.StepRecord.SiteScoresEntry\x1aG\n\x0fSiteScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.rarefed.v1.Measures:\x02\x38\x01\"\xb2\x06\n\tJobStatus\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x05state\x18\x03 \x01(\x0e\x32\x1b.rarefed.v1.JobStatus.State\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x19\n\x11integrity_failure\x18\x05 \x01(\x08\x12\x11\n\tstep_kind\x18\x06 \x01(\t\x12\r\n\x05phase\x18\x07 \x01(\t\x12\r\n\x05steps\x18\x08 \x01(\r\x12\r\n\x05round\x18\t \x01(\r\x12\x0e\n\x06rounds\x18\n \x01(\r\x12\x15\n\rprogress_time\x18\x0b \x01(\x01\x12\x0e\n\x06quorum\x18\x0c \x01(\r\x12\x10\n\x08selected\x18\r \x03(\t\x12\x0f\n\x07\x64ropped\x18\x0e \x03(\t\x12\x0f\n\x07missing\x18\x0f \x03(\t\x12\x35\n\x08measures\x18\x10 \x03(\x0b\x32#.rarefed.v1.JobStatus.MeasuresEntry\x12\x11\n\ttolerance\x18\x11 \x01(\x01\x12\x10\n\x08\x62ytes_up\x18\x12 \x01(\x04\x12\x12\n\nbytes_down\x18\x13 \x01(\x04\x12\x15\n\rround_seconds\x18\x14 \x01(\x01\x12>\n\rphase_seconds\x18\x15 \x03(\x0b\x32\'.rarefed.v1.JobStatus.PhaseSecondsEntry\x12:\n\x0bsite_scores\x18\x16 \x03(\x0b\x32%.rarefed.v1.JobStatus.SiteScoresEntry\x1a/\n\rMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x33\n\x11PhaseSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aG\n\x0fSiteScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.rarefed.v1.Measures:\x02\x38\x01\"V\n\x05State\x12\n\n\x06QUEUED\x10\x00\x12\x0b\n\x07RUNNING\x10\x01\x12\x0b\n\x07WAITING\x10\x02\x12\x0c\n\x08\x46INISHED\x10\x03\x12\n\n\x06\x46\x41ILED\x10\x04\x12\r\n\tCANCELLED\x10\x05\"\x8f\x01\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tconnected\x18\x02 \x01(\x08\x12\x10\n\x08\x64\x65\x63lined\x18\x03 \x01(\t\x12\x10\n\x08\x62ytes_up\x18\x04 \x01(\x04\x12\x12\n\nbytes_down\x18\x05 \x01(\x04\x12\x10\n\x08\x64ropouts\x18\x06 \x01(\x04\x12\x16\n\x0eupload_seconds\x18\x07 \x01(\x01\"\xf8\x01\n\x10\x46\x65\x64\x65rationStatus\x12#\n\x04jobs\x18\x01 \x03(\x0b\x32\x15.rarefed.v1.JobStatus\x12%\n\x05sites\x18\x02 \x03(\x0b\x32\x16.rarefed.v1.SiteStatus\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12O\n\x12\x63\x65rtificate_expiry\x18\x04 \x03(\x0b\x32\x33.rarefed.v1.FederationStatus.CertificateExpiryEntry\x1a\x38\n\x16\x43\x65rtificateExpiryEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"Y\n\tJobUpdate\x12%\n\x06status\x18\x01 \x01(\x0b\x32\x15.rarefed.v1.JobStatus\x12%\n\x05steps\x18\x02 \x03(\x0b\x32\x16.rarefed.v1.StepRecord\"\x80\x01\n\tJobExport\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.rarefed.v1.SignedJob\x12(\n\x05\x66inal\x18\x02 \x01(\x0b\x32\x19.rarefed.v1.StateDelivery\x12%\n\x05steps\x18\x03 \x03(\x0b\x32\x16.rarefed.v1.StepRecord2\x9e\x03\n\x0b\x43oordinator\x12\x30\n\x04Join\x12\x11.rarefed.v1.Frame\x1a\x11.rarefed.v1.Frame(\x01\x30\x01\x12\x36\n\x06Submit\x12\x15.rarefed.v1.SignedJob\x1a\x15.rarefed.v1.JobStatus\x12\x41\n\x06Status\x12\x19.rarefed.v1.StatusRequest\x1a\x1c.rarefed.v1.FederationStatus\x12\x38\n\x05Watch\x12\x16.rarefed.v1.JobRequest\x1a\x15.rarefed.v1.JobUpdate0\x01\x12\x37\n\x06\x43\x61ncel\x12\x16.rarefed.v1.JobRequest\x1a\x15.rarefed.v1.JobStatus\x12\x35\n\x06\x45xport\x12\x16.rarefed.v1.JobRequest\x1a\x11.rarefed.v1.Frame0\x01\x12\x38\n\x0e\x45xchangeNotice\x12\x12.rarefed.v1.Notice\x1a\x12.rarefed.v1.Noticeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,29 +49,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBREQUEST']._serialized_start=126
   _globals['_JOBREQUEST']._serialized_end=169
   _globals['_STEPRECORD']._serialized_start=172
-  _globals['_STEPRECORD']._serialized_end=458
-  _globals['_STEPRECORD_SITESCORESENTRY']._serialized_start=387
-  _globals['_STEPRECORD_SITESCORESENTRY']._serialized_end=458
-  _globals['_JOBSTATUS']._serialized_start=461
-  _globals['_JOBSTATUS']._serialized_end=1279
-  _globals['_JOBSTATUS_MEASURESENTRY']._serialized_start=1018
-  _globals['_JOBSTATUS_MEASURESENTRY']._serialized_end=1065
-  _globals['_JOBSTATUS_PHASESECONDSENTRY']._serialized_start=1067
-  _globals['_JOBSTATUS_PHASESECONDSENTRY']._serialized_end=1118
-  _globals['_JOBSTATUS_SITESCORESENTRY']._serialized_start=387
-  _globals['_JOBSTATUS_SITESCORESENTRY']._serialized_end=458
-  _globals['_JOBSTATUS_STATE']._serialized_start=1193
-  _globals['_JOBSTATUS_STATE']._serialized_end=1279
-  _globals['_SITESTATUS']._serialized_start=1282
-  _globals['_SITESTATUS']._serialized_end=1425
-  _globals['_FEDERATIONSTATUS']._serialized_start=1428
-  _globals['_FEDERATIONSTATUS']._serialized_end=1676
-  _globals['_FEDERATIONSTATUS_CERTIFICATEEXPIRYENTRY']._serialized_start=1620
-  _globals['_FEDERATIONSTATUS_CERTIFICATEEXPIRYENTRY']._serialized_end=1676
-  _globals['_JOBUPDATE']._serialized_start=1678
-  _globals['_JOBUPDATE']._serialized_end=1767
-  _globals['_JOBEXPORT']._serialized_start=1770
-  _globals['_JOBEXPORT']._serialized_end=1898
-  _globals['_COORDINATOR']._serialized_start=1901
-  _globals['_COORDINATOR']._serialized_end=2315
+  _globals['_STEPRECORD']._serialized_end=418
+  _globals['_STEPRECORD_SITESCORESENTRY']._serialized_start=347
+  _globals['_STEPRECORD_SITESCORESENTRY']._serialized_end=418
+  _globals['_JOBSTATUS']._serialized_start=421
+  _globals['_JOBSTATUS']._serialized_end=1239
+  _globals['_JOBSTATUS_MEASURESENTRY']._serialized_start=978
+  _globals['_JOBSTATUS_MEASURESENTRY']._serialized_end=1025
+  _globals['_JOBSTATUS_PHASESECONDSENTRY']._serialized_start=1027
+  _globals['_JOBSTATUS_PHASESECONDSENTRY']._serialized_end=1078
+  _globals['_JOBSTATUS_SITESCORESENTRY']._serialized_start=347
+  _globals['_JOBSTATUS_SITESCORESENTRY']._serialized_end=418
+  _globals['_JOBSTATUS_STATE']._serialized_start=1153
+  _globals['_JOBSTATUS_STATE']._serialized_end=1239
+  _globals['_SITESTATUS']._serialized_start=1242
+  _globals['_SITESTATUS']._serialized_end=1385
+  _globals['_FEDERATIONSTATUS']._serialized_start=1388
+  _globals['_FEDERATIONSTATUS']._serialized_end=1636
+  _globals['_FEDERATIONSTATUS_CERTIFICATEEXPIRYENTRY']._serialized_start=1580
+  _globals['_FEDERATIONSTATUS_CERTIFICATEEXPIRYENTRY']._serialized_end=1636
+  _globals['_JOBUPDATE']._serialized_start=1638
+  _globals['_JOBUPDATE']._serialized_end=1727
+  _globals['_JOBEXPORT']._serialized_start=1730
+  _globals['_JOBEXPORT']._serialized_end=1858
+  _globals['_COORDINATOR']._serialized_start=1861
+  _globals['_COORDINATOR']._serialized_end=2275
 # @@protoc_insertion_point(module_scope)

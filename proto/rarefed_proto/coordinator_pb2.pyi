@@ -29,7 +29,7 @@ class JobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., from_step: _Optional[int] = ...) -> None: ...
 
 class StepRecord(_message.Message):
-    __slots__ = ("kind", "round", "seconds", "bytes_up", "bytes_down", "sites", "published", "site_scores")
+    __slots__ = ("kind", "round", "seconds", "bytes_up", "bytes_down", "header", "site_scores")
     class SiteScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -42,18 +42,16 @@ class StepRecord(_message.Message):
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     BYTES_UP_FIELD_NUMBER: _ClassVar[int]
     BYTES_DOWN_FIELD_NUMBER: _ClassVar[int]
-    SITES_FIELD_NUMBER: _ClassVar[int]
-    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
     kind: str
     round: int
     seconds: float
     bytes_up: int
     bytes_down: int
-    sites: _containers.RepeatedScalarFieldContainer[str]
-    published: _containers.RepeatedCompositeFieldContainer[_sum_pb2.Measures]
+    header: bytes
     site_scores: _containers.MessageMap[str, _sum_pb2.Measures]
-    def __init__(self, kind: _Optional[str] = ..., round: _Optional[int] = ..., seconds: _Optional[float] = ..., bytes_up: _Optional[int] = ..., bytes_down: _Optional[int] = ..., sites: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[_Union[_sum_pb2.Measures, _Mapping]]] = ..., site_scores: _Optional[_Mapping[str, _sum_pb2.Measures]] = ...) -> None: ...
+    def __init__(self, kind: _Optional[str] = ..., round: _Optional[int] = ..., seconds: _Optional[float] = ..., bytes_up: _Optional[int] = ..., bytes_down: _Optional[int] = ..., header: _Optional[bytes] = ..., site_scores: _Optional[_Mapping[str, _sum_pb2.Measures]] = ...) -> None: ...
 
 class JobStatus(_message.Message):
     __slots__ = ("id", "name", "state", "message", "integrity_failure", "step_kind", "phase", "steps", "round", "rounds", "progress_time", "quorum", "selected", "dropped", "missing", "measures", "tolerance", "bytes_up", "bytes_down", "round_seconds", "phase_seconds", "site_scores")

@@ -93,12 +93,14 @@ class SealedState(_message.Message):
     def __init__(self, header: _Optional[bytes] = ..., seal: _Optional[bytes] = ...) -> None: ...
 
 class StateDelivery(_message.Message):
-    __slots__ = ("state", "parts")
+    __slots__ = ("state", "parts", "ancestors")
     STATE_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    ANCESTORS_FIELD_NUMBER: _ClassVar[int]
     state: SealedState
     parts: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, state: _Optional[_Union[SealedState, _Mapping]] = ..., parts: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    ancestors: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, state: _Optional[_Union[SealedState, _Mapping]] = ..., parts: _Optional[_Iterable[bytes]] = ..., ancestors: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class SiteMessage(_message.Message):
     __slots__ = ("sum", "hello", "heartbeat", "advert", "shares", "upload", "release", "result", "decline")
@@ -123,12 +125,14 @@ class SiteMessage(_message.Message):
     def __init__(self, sum: _Optional[int] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., advert: _Optional[_Union[Advert, _Mapping]] = ..., shares: _Optional[_Union[Shares, _Mapping]] = ..., upload: _Optional[_Union[Upload, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., result: _Optional[_Union[StateDelivery, _Mapping]] = ..., decline: _Optional[_Union[Decline, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol", "open_job")
+    __slots__ = ("protocol", "open_job", "step")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     OPEN_JOB_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     open_job: str
-    def __init__(self, protocol: _Optional[int] = ..., open_job: _Optional[str] = ...) -> None: ...
+    step: int
+    def __init__(self, protocol: _Optional[int] = ..., open_job: _Optional[str] = ..., step: _Optional[int] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
     __slots__ = ()

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rarefed_common.job import Job
-from rarefed_common.measures import History
+from rarefed_common.measures import History, StepRecord
 from rarefed_common.steps import Plan
-from rarefed_common.wire import step_from_wire
+from rarefed_common.wire import measures_to_wire
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_server.collection import Phase
@@ -24,7 +24,7 @@ def queued_status(job_id: str, job: Job) -> api.JobStatus:
 
 class Account:
     def __init__(
-        self, job_id: str, job: Job, steps: Sequence[api.StepRecord], links: Links, now: float
+        self, job_id: str, job: Job, steps: Sequence[StepRecord], links: Links, now: float
     ) -> None:
         self.status = queued_status(job_id, job)
         self.status.state = api.JobStatus.RUNNING
@@ -76,7 +76,7 @@ class Account:
         self._links[site].declined = ""
 
     def record(
-        self, plan: Plan, header: pb.StateHeader, scores: Mapping[str, pb.Measures], now: float
+        self, plan: Plan, header: bytes, scores: Mapping[str, pb.Measures], now: float
     ) -> api.StepRecord:
         """The step so far, with its failed attempts but without the time spent waiting."""
         up, down = self._links.traffic()
@@ -86,12 +86,11 @@ class Account:
             seconds=sum(self._phase_seconds.values()) + now - self.phase_start,
             bytes_up=up - self._traffic_before[0],
             bytes_down=down - self._traffic_before[1],
-            sites=header.survivors,
-            published=header.published,
+            header=header,
             site_scores=scores,
         )
 
-    def committed(self, step: api.StepRecord, invited: Sequence[str], now: float) -> None:
+    def committed(self, step: StepRecord, invited: Sequence[str], now: float) -> None:
         self._switch("", now)
         self._add(step)
         self.status.dropped[:] = sorted(set(invited) - set(step.sites))
@@ -110,14 +109,14 @@ class Account:
         self.status.state, self.status.message, self.status.phase = state, message, ""
         del self.status.missing[:]
 
-    def _add(self, step: api.StepRecord) -> None:
-        self._history.add(step_from_wire(step))
+    def _add(self, step: StepRecord) -> None:
+        self._history.add(step)
         status = self.status
         status.steps += 1
         status.round = max(status.round, step.round)
         status.bytes_up, status.bytes_down = self._history.bytes_up, self._history.bytes_down
         for site, scores in step.site_scores.items():
-            status.site_scores[site].CopyFrom(scores)
+            status.site_scores[site].CopyFrom(measures_to_wire(scores))
 
     def _begin_step(self, now: float) -> None:
         self.status.progress_time = now

@@ -4,6 +4,7 @@ Not safe to share between threads.
 """
 
 import logging
+from collections.abc import Iterable
 
 from rarefed_common.errors import ProtocolError, RarefedError
 from rarefed_common.limits import MAX_CONTROL_BYTES
@@ -13,12 +14,13 @@ from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_server.account import queued_status
 from rarefed_server.job_run import Consortium, JobRun
-from rarefed_server.links import Links, Sender, Stream
+from rarefed_server.links import Link, Links, Sender, Stream
+from rarefed_server.state_relay import missed_headers
 from rarefed_server.store import Store
 
 log = logging.getLogger(__name__)
 _ENDED_JOBS_SHOWN = 20
-_STEPS_PER_UPDATE = 8  # with the largest cohorts, more would not fit in one gRPC message
+_STEPS_PER_UPDATE = 2  # with the largest cohorts, more would not fit in one gRPC message
 
 
 class Coordinator:
@@ -55,6 +57,8 @@ class Coordinator:
         link.bytes_up += wire_bytes(message)
         if len(content) > MAX_CONTROL_BYTES:
             stream.allowance = MAX_CONTROL_BYTES
+        if message.HasField("decline"):
+            stream.job_sent = ""  # whatever went wrong, and in whichever sum, it gets all afresh
         if not stream.greeted:
             self._greet(site, stream, message.hello)
         elif self._run:
@@ -146,11 +150,11 @@ class Coordinator:
                 f"The site speaks protocol version {hello.protocol}, and the coordinator "
                 f"version {PROTOCOL_VERSION}. Install the same rarefed on both."
             )
-        stream.greeted = True
+        stream.greeted, stream.position = True, (hello.open_job, hello.step)
         self._links[site].declined = ""
         missed = self._store.find(hello.open_job) if hello.open_job else None
         if missed and has_ended(missed):
-            self._links[site].send(self._ending(missed))
+            self._announce_end(missed, [self._links[site]])
         if self._run:
             self._run.joined(site)
 
@@ -167,13 +171,17 @@ class Coordinator:
         self._store.end_job(status)
         state = api.JobStatus.State.Name(status.state).lower()
         log.info("%s: %s. %s", status.id, state, status.message)
-        ending = self._ending(status)
         for link in self._links.values():
             link.declined = ""
-            if link.stream and link.stream.greeted:
-                link.send(ending)
+        self._announce_end(status, self._links.values())
 
-    def _ending(self, status: api.JobStatus) -> pb.CoordinatorMessage:
-        final = self._store.state(status.id) if status.state == api.JobStatus.FINISHED else None
-        ended = pb.JobEnded(job=self._store.signed_job(status.id), final=final)
-        return pb.CoordinatorMessage(ended=ended)
+    def _announce_end(self, status: api.JobStatus, links: Iterable[Link]) -> None:
+        job, finished = self._store.signed_job(status.id), status.state == api.JobStatus.FINISHED
+        final = self._store.state(status.id) if finished else None
+        for link in links:
+            if link.stream and link.stream.greeted:
+                if final:
+                    final.ancestors[:] = missed_headers(
+                        self._store, link.stream, status.id, status.steps
+                    )
+                link.send(pb.CoordinatorMessage(ended=pb.JobEnded(job=job, final=final)))

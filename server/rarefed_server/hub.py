@@ -73,6 +73,7 @@ class Hub:
             await self._spread(await self.call(self.registry.reread_bundle))
 
     def stop(self) -> None:
+        self._connections.clear()  # their streams end after this, with nobody left to tell
         self._thread.shutdown()
 
     async def offer_notice(self, signed: bytes) -> None:
@@ -116,7 +117,7 @@ class Hub:
         """Cut off whoever may no longer be served, then move the others to the current key."""
         for connection in list(self._connections.values()):
             if reason := self.refusal(connection.identity):
-                connection.close(grpc.StatusCode.PERMISSION_DENIED, reason)
+                connection.close(grpc.StatusCode.UNAUTHENTICATED, reason)
                 self.detach(connection)
             elif changed:
                 connection.outbox.put_nowait(self._notice())

@@ -2,12 +2,15 @@
 
 import logging
 import secrets
+from collections import Counter
 from dataclasses import dataclass
 
 from gmpy2 import mpz
 
+from rarefed_common.errors import ProtocolError
 from rarefed_common.signed_job import read_job
 from rarefed_common.steps import Plan
+from rarefed_common.wire import step_from_wire
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.storage_pb2 import PinnedSum
@@ -20,6 +23,7 @@ from rarefed_server.state_relay import StateRelay
 from rarefed_server.store import Store
 
 log = logging.getLogger(__name__)
+_OPENING_TRIES = 2
 _BENCH_DEADLINES = 4  # a site that missed a deadline is left out for this many deadlines' time
 
 
@@ -35,13 +39,14 @@ class JobRun:
         """Start the job, or resume it from what is stored."""
         self.signed, self._store, self._links = signed, store, links
         self._job = read_job(signed)
-        self._relay = StateRelay(signed, store.state(signed.id), links)
-        steps = store.steps(signed.id)
+        self._relay = StateRelay(signed, self._job.training.rounds, store, links)
+        steps = [step_from_wire(step) for step in store.steps(signed.id)]
         self.account = Account(signed.id, self._job, steps, links, now)
         recent = {site for step in steps[-3:] for site in step.sites}
         self._selector = Selector(self._job, steps[0].sites if steps else [], sorted(recent), now)
         self._attempt: Collection | Opening | None = None
         self._pause_until = 0.0
+        self._failed_openings: Counter[str] = Counter()
         self.ended = False
         if pinned := store.pinned(signed.id):
             self._open(pinned, now)
@@ -71,7 +76,9 @@ class JobRun:
             self._commit(site, message.result, now)
         else:
             attempt.receive(site, message)
-            if message.HasField("upload"):
+            if message.HasField("advert"):
+                self._relay.accepted(site)
+            elif message.HasField("upload"):
                 self.account.uploaded(site, now)
 
     def advance(self, consortium: Consortium, now: float) -> None:
@@ -86,7 +93,7 @@ class JobRun:
             self._collect(self._attempt, present, now)
         if isinstance(self._attempt, Opening):
             self._await_result(self._attempt, present, consortium, now)
-        if self._attempt is None and now >= self._pause_until:
+        if self._attempt is None and not self.ended and now >= self._pause_until:
             self._start_attempt(plan, consortium, present, now)
 
     def end(self, state: api.JobStatus.State, message: str = "") -> None:
@@ -152,6 +159,8 @@ class JobRun:
             attempt.declined(revoked)
         if attempt.failed:
             self._attempt = None
+            if all(self._failed_openings[site] >= _OPENING_TRIES for site in attempt.survivors):
+                self.end(api.JobStatus.FAILED, "No site can apply the sum. Their logs say why.")
             return
         if self._past_deadline(now):
             self.account.phase_start = now
@@ -174,8 +183,8 @@ class JobRun:
             printable = "".join(filter(str.isprintable, decline.explanation[:500]))
             self.end(api.JobStatus.FAILED, printable)
         else:
-            if stream := self._links[site].stream:
-                stream.job_sent = ""  # whatever went wrong, it gets everything afresh
+            if opener and decline.reason != pb.Decline.LOST:
+                self._failed_openings[site] += 1
             reason = decline.reason if decline.reason in REASONS else pb.Decline.FAILED
             self._refuse(site, reason, REASONS[reason], now)
             if isinstance(self._attempt, Opening):
@@ -194,11 +203,17 @@ class JobRun:
     def _commit(self, opener: str, result: pb.StateDelivery, now: float) -> None:
         attempt, plan = self._attempt, self._relay.state.plan
         assert isinstance(attempt, Opening) and plan
-        state, fresh = self._relay.check(result, attempt.survivors)
-        record = self.account.record(plan, state.header, self._site_scores, now)
+        try:
+            state, fresh = self._relay.check(result, attempt.survivors)
+        except ProtocolError:
+            self._failed_openings[opener] += 1
+            attempt.declined(opener)
+            raise
+        record = self.account.record(plan, state.sealed.header, self._site_scores, now)
         self._store.commit_step(self.signed.id, state, fresh, record)
         self._relay.move_to(state, fresh, opener)
-        self.account.committed(record, attempt.invited, now)
+        self.account.committed(step_from_wire(record), attempt.invited, now)
+        self._failed_openings.clear()
         self._selector.committed(attempt.survivors)
         self._attempt = None
         if plan.round and (state.plan is None or state.plan.round != plan.round):

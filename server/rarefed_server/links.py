@@ -20,6 +20,7 @@ class Stream:
     allowance: int = MAX_CONTROL_BYTES  # for one message; raised while a large one is due
     greeted: bool = False
     job_sent: str = ""
+    position: tuple[str, int] = ("", 0)  # a job, and a step of it that the site is not behind
     parts_held: set[bytes] = field(default_factory=set)
     benched_until: float = 0
 

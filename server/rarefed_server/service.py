@@ -107,14 +107,13 @@ class Service(CoordinatorServicer):
         try:
             identity = identify(_certificate(context))
             reason = self._hub.refusal(identity)
-            if identity.role is not role:
-                reason = (
-                    f"This call needs the role {role}, and {identity.name} has {identity.role}."
-                )
         except RarefedError as error:
             reason = str(error)
         if reason:
             log.warning("Refused a call: %s", reason)
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
+        if identity.role is not role:
+            reason = f"This call needs the role {role}, and {identity.name} has {identity.role}."
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, reason)
         return identity
 

@@ -3,32 +3,56 @@
 import re
 from collections.abc import Sequence
 
-from rarefed_common.errors import ProtocolError
+from rarefed_common.errors import ProtocolError, StorageError
 from rarefed_common.limits import MAX_CONTROL_BYTES, MAX_STATE_BYTES, MAX_VECTOR_BITS
 from rarefed_common.sealed_state import State, by_hash
 from rarefed_common.signed_job import job_hash
 from rarefed_proto import sum_pb2 as pb
-from rarefed_server.links import Links
+from rarefed_server.links import Links, Stream
+from rarefed_server.store import Store
 
 _STEP_KIND = re.compile(r"[A-Za-z][A-Za-z0-9_ -]{0,39}")  # it is shown in logs and metrics
 
 
+def missed_headers(store: Store, stream: Stream, job_id: str, step: int) -> list[bytes]:
+    """The headers that link the site's latest state to that of `step`, so that it sees any fork."""
+    known_job, known_step = stream.position
+    if known_job != job_id or step - known_step < 2:
+        return []
+    return [record.header for record in store.steps(job_id, known_step, step - known_step - 1)]
+
+
 class StateRelay:
-    def __init__(self, job: pb.SignedJob, stored: pb.StateDelivery, links: Links) -> None:
-        self._job, self._links = job, links
+    def __init__(self, job: pb.SignedJob, rounds: int, store: Store, links: Links) -> None:
+        self._job, self._rounds, self._store, self._links = job, rounds, store, links
+        stored = store.state(job.id)
         self.state = State.read(job_hash(job), stored.state)
         self._parts = by_hash(stored.parts)
+        if self._parts.keys() != {ref.hash for ref in self.state.part_refs()}:
+            raise StorageError(
+                f"The stored state of {job.id} is damaged. Restore it from a backup."
+            )
 
     def invite(self, site: str, sum_id: int, epoch: int, needs: Sequence[str]) -> None:
-        link = self._links[site]
-        assert link.stream
-        if first := link.stream.job_sent != self._job.id:
-            link.stream.job_sent, link.stream.parts_held = self._job.id, set()
-        # The site, too, forgets the parts that the state no longer has.
-        link.stream.parts_held &= self._parts.keys()
-        start = pb.StateDelivery(state=self.state.sealed, parts=self.parts_for(site, needs))
+        link, job_id = self._links[site], self._job.id
+        stream = link.stream
+        assert stream
+        if first := stream.job_sent != job_id:
+            stream.job_sent, stream.parts_held = job_id, set()
+        if stream.position[0] != job_id:
+            stream.position = job_id, self.state.step
+        stream.parts_held &= self._parts.keys()  # the site forgets the others too
+        start = pb.StateDelivery(
+            state=self.state.sealed,
+            parts=self.parts_for(site, needs),
+            ancestors=missed_headers(self._store, stream, job_id, self.state.step),
+        )
         invite = pb.Invite(job=self._job if first else None, epoch=epoch, start=start)
         link.send(pb.CoordinatorMessage(sum=sum_id, invite=invite))
+
+    def accepted(self, site: str) -> None:
+        if stream := self._links[site].stream:
+            stream.position = self._job.id, self.state.step
 
     def parts_for(self, site: str, names: Sequence[str] | None = None) -> list[bytes]:
         """Those of the named parts, or of all, that the site lacks. They count as sent."""
@@ -55,6 +79,7 @@ class StateRelay:
             result.state.ByteSize() > MAX_CONTROL_BYTES
             or sum(len(parts[part]) for part in named) > MAX_STATE_BYTES
             or header.next.vector_bits > MAX_VECTOR_BITS
+            or any(part.round > self._rounds for part in (header.next, *header.published))
             or (state.plan and not _STEP_KIND.fullmatch(state.plan.kind))
         ):
             raise ProtocolError("The result is past the limits on a state or a step.")

@@ -116,7 +116,6 @@ def test_an_operator_can_be_revoked_and_is_told(consortium, server, tmp_path):
         list(diagnose(consortium / "operator", server))
 
 
-@pytest.mark.xfail(strict=True, reason="the coordinator reports a wrong role before a revocation")
 def test_a_revoked_site_is_told_by_its_check(consortium, server):
     rarefed(f"revoke north --authority c/authority --bundle c/operator --server {server}")
     with pytest.raises(RarefedError, match=r"Refused: .*revoked"):

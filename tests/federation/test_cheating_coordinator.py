@@ -3,9 +3,11 @@
 import pytest
 
 from rarefed_client.protocol.ledger import Ledger
+from rarefed_common.errors import IntegrityError
 from rarefed_common.federation_key import FederationKey
-from rarefed_common.signed_job import sign_job
-from rarefed_common.steps import Cohort
+from rarefed_common.sealed_state import State, unseal_final, verify_steps
+from rarefed_common.signed_job import job_hash, sign_job
+from rarefed_common.steps import Cohort, Outcome
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.coordinator_pb2 import JobStatus
 from tests.memory_federation import MemoryFederation, toy_job
@@ -40,7 +42,7 @@ def last(federation, kind, back=0):
 def invitation(federation, back=0):
     message = last(federation, "invite", back)
     message.invite.job.CopyFrom(federation.signed)
-    message.invite.start.parts.extend(federation.store.state(federation.signed.id).parts)
+    message.invite.start.parts[:] = federation.store.state(federation.signed.id).parts
     return message
 
 
@@ -110,10 +112,71 @@ def test_an_altered_state_or_forged_job_is_refused(federation, what):
     assert_refused(federation, message)
 
 
-def test_a_finished_job_cannot_be_run_again(federation):
-    first = invitation(federation, back=2)
+@pytest.mark.parametrize("site", ["s0", "newcomer"])
+def test_a_job_that_ended_cannot_be_taken_up_again(federation, site):
+    if site == "newcomer":
+        federation.ledgers["s0"] = Ledger(None)
+        federation.restart_site("s0")
+    ending = pb.CoordinatorMessage(ended=pb.JobEnded(job=federation.signed))
+    assert not list(federation.sites["s0"].handle(ending))
+    assert_refused(federation, invitation(federation))
+
+
+def forged(federation, key, steps=1, survivors=None):
+    """An invitation to a state `steps` after the current one, as a key holder could seal it."""
+    message = invitation(federation)
+    start = message.invite.start
+    for _ in range(steps):
+        state = State.read(job_hash(federation.signed), start.state)
+        following = state.seal_next(key, Outcome({}, state.plan), survivors or federation.names)
+        start.ancestors.append(state.sealed.header)
+        start.state.CopyFrom(following.state)
+    return message
+
+
+def test_a_fork_is_refused_however_many_steps_the_site_has_missed(federation):
+    ours, theirs = (forged(federation, federation.key, 1, [s]) for s in ("s1", "s2"))
+    assert ask(federation, "s0", ours).HasField("advert")
+    later = forged(federation, federation.key, 4, ["s2"])
+    assert theirs.invite.start.state.header in later.invite.start.ancestors
+    assert_refused(federation, later)
+    assert ask(federation, "s1", later).HasField("advert")
+    del later.invite.start.ancestors[:]
+    assert_refused(federation, later, "s2")
+
+
+def test_a_replaced_key_seals_no_state_of_a_job_that_has_moved_past_it(federation):
+    new_key = FederationKey.generate(epoch=2, bits=2048)
+    federation.keyrings["s0"].add(new_key)
+    moved = forged(federation, new_key)
+    moved.invite.epoch = 2
+    assert ask(federation, "s0", moved).HasField("advert")
+    state = State.read(job_hash(federation.signed), moved.invite.start.state)
+    moved.invite.start.CopyFrom(state.seal_next(federation.key, Outcome({}, state.plan), ["s1"]))
+    assert_refused(federation, moved)
+
+    later_job = sign_job(toy_job(), new_key)
+    start = State.read(job_hash(later_job), pb.SealedState())
+    final = start.seal_next(federation.key, Outcome({"model": b"false"}, None), ["s1"])
+    with pytest.raises(IntegrityError, match="older than its job"):
+        unseal_final(later_job, final, federation.keyrings["s0"])
+
+
+@pytest.mark.parametrize("what", ["sites", "round", "last", "gap"])
+def test_an_export_with_altered_records_is_refused(federation, what):
     federation.run()
-    assert_refused(federation, first)
+    export = federation.coordinator.export("")
+    final, _ = unseal_final(export.job, export.final, federation.keyrings["s0"])
+    assert verify_steps(final, export.steps) == federation.steps
+    if what == "round":
+        export.steps[2].round = 4
+    elif what == "gap":
+        del export.steps[0]
+    else:
+        step = export.steps[-1 if what == "last" else 2]
+        step.header = step.header.replace(b"\x02s4", b"\x02s9")
+    with pytest.raises(IntegrityError):
+        verify_steps(final, export.steps)
 
 
 def test_repeating_a_step_without_one_site_is_refused_even_after_restarts(federation, caplog):

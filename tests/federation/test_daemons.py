@@ -67,7 +67,7 @@ def test_submit_status_export_and_metrics(federation, tmp_path):
     assert f"{job_id}  finished" in federation.command("status").stdout
     assert federation.command("export", "first", "--out", tmp_path / "b").returncode == 0
     result, again = (json.loads((tmp_path / out / "result.json").read_text()) for out in "ab")
-    assert result == again
+    assert result | {"created": None} == again | {"created": None}
     assert result["metrics"]["auc"] > 0.7
 
     def of_job(name):
@@ -84,7 +84,7 @@ def test_submit_status_export_and_metrics(federation, tmp_path):
 
 
 def test_a_site_killed_mid_round_does_not_stop_the_job_and_joins_again(federation):
-    job_id = submit(federation, "training.rounds=5000", "training.early_stopping=0")
+    job_id = submit(federation, "training.rounds=5000")
     wait_until(
         lambda: (job := federation.job(job_id)).round > 2 and job.phase in ("shares", "upload")
     )

@@ -297,3 +297,40 @@ def test_earlier_states_are_not_kept(federation):
     federation.submit(toy_job("training.rounds=6"))
     federation.run()
     assert len(federation.store.state(federation.signed.id).parts) == 1
+
+
+def test_sites_that_mend_their_policy_mid_job_get_the_state_again(small_key):
+    federation = MemoryFederation(small_key, sites=3)
+    federation.submit(toy_job())
+    reach(federation, "open")
+    for site in ("s1", "s2"):
+        federation.hosts[site].objection = PolicyError("a typing error")
+    assert federation.run(seconds=9).steps == 2
+    for site in ("s1", "s2"):
+        federation.hosts[site].objection = None
+    status = federation.run()
+    assert (status.state, status.integrity_failure) == (JobStatus.FINISHED, False)
+
+
+def test_another_site_opens_if_one_cannot_and_the_job_fails_if_none_can(federation):
+    federation.hosts["s0"].apply_error = MemoryError()
+    federation.submit(toy_job())
+    assert federation.run().state == JobStatus.FINISHED
+    for host in federation.hosts.values():
+        host.apply_error = MemoryError()
+    federation.submit(toy_job())
+    assert federation.run().message == "No site can apply the sum. Their logs say why."
+
+
+def test_a_result_for_a_round_past_the_job_is_refused(federation):
+    def inflate(site, message):
+        if site == "s0" and message.HasField("result"):
+            header = pb.StateHeader.FromString(message.result.state.header)
+            header.published[0].round = 4
+            message.result.state.header = header.SerializeToString()
+        return message
+
+    federation.on_up = inflate
+    federation.submit(toy_job())
+    assert federation.run().state == JobStatus.FINISHED
+    assert "limits" in federation.refused[0][1]

@@ -15,8 +15,9 @@ CREATE TABLE jobs (
     job_hash BLOB NOT NULL,
     step INTEGER NOT NULL,
     state_hash BLOB NOT NULL,
+    epoch INTEGER NOT NULL,
     answered TEXT,  -- the survivors for which this site released shares of `step`, as JSON
-    ended INTEGER NOT NULL DEFAULT 0
+    ended INTEGER NOT NULL
 )"""
 
 
@@ -28,22 +29,22 @@ class Ledger:
         with self._database.transaction() as db:
             return bool(db.execute("SELECT 1 FROM jobs WHERE id = ?", (job_id,)).fetchone())
 
-    def open_job(self) -> str:
-        """The id of the newest job if it has not ended, or nothing."""
+    def open_job(self) -> tuple[str, int]:
+        """The newest job's id and step, if it has not ended."""
         with self._database.transaction() as db:
-            row = db.execute("SELECT id, ended FROM jobs ORDER BY rowid DESC").fetchone()
-        return row[0] if row and not row[1] else ""
+            row = db.execute("SELECT id, step, ended FROM jobs ORDER BY rowid DESC").fetchone()
+        return (row[0], row[1]) if row and not row[2] else ("", 0)
 
-    def advance(self, job_id: str, state: State) -> None:
-        """Record `state` as the latest, unless it is older than or in conflict with that."""
+    def advance(self, job_id: str, lineage: Sequence[State]) -> None:
+        """Record the last of `lineage` as the latest state, if it descends from the one before."""
+        state = lineage[-1]
         with self._database.transaction() as db:
             db.execute(
-                "INSERT OR IGNORE INTO jobs (id, job_hash, step, state_hash) VALUES (?, ?, ?, ?)",
-                (job_id, state.job_hash, state.step, state.hash),
+                "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, NULL, 0)",
+                (job_id, state.job_hash, state.step, state.hash, state.header.epoch),
             )
-            job_hash, step, state_hash, answered, ended = db.execute(
-                "SELECT job_hash, step, state_hash, answered, ended FROM jobs WHERE id = ?",
-                (job_id,),
+            _, job_hash, step, state_hash, epoch, answered, ended = db.execute(
+                "SELECT * FROM jobs WHERE id = ?", (job_id,)
             ).fetchone()
             if ended:
                 raise IntegrityError(f"Job {job_id} has ended, and cannot be taken up again.")
@@ -51,16 +52,16 @@ class Ledger:
                 raise IntegrityError(f"The coordinator offered a second job with the id {job_id}.")
             if state.step < step:
                 raise IntegrityError(f"The coordinator went back from step {step} to {state.step}.")
+            if state.header.epoch < epoch:
+                raise IntegrityError("The coordinator went back to a key that was replaced.")
             if state.hash == state_hash:
                 return
-            follows = state.header.parent == state_hash and (
-                answered is None or json.loads(answered) == list(state.header.survivors)
-            )
-            if state.step == step or (state.step == step + 1 and not follows):
+            child = next((s.header for s in lineage if s.header.parent == state_hash), None)
+            if child is None or (answered and json.loads(answered) != list(child.survivors)):
                 raise IntegrityError(f"The coordinator forked the job after step {step}.")
             db.execute(
-                "UPDATE jobs SET step = ?, state_hash = ?, answered = NULL WHERE id = ?",
-                (state.step, state.hash, job_id),
+                "UPDATE jobs SET step = ?, state_hash = ?, epoch = ?, answered = NULL WHERE id = ?",
+                (state.step, state.hash, state.header.epoch, job_id),
             )
 
     def check_cohort(self, job_id: str, sites: Sequence[str]) -> None:
@@ -79,7 +80,11 @@ class Ledger:
 
     def end(self, job_id: str) -> None:
         with self._database.transaction() as db:
-            db.execute("UPDATE jobs SET ended = 1 WHERE id = ?", (job_id,))
+            db.execute(
+                "INSERT INTO jobs VALUES (?, x'', 0, x'', 0, NULL, 1)"
+                " ON CONFLICT (id) DO UPDATE SET ended = 1",
+                (job_id,),
+            )
 
     def close(self) -> None:
         self._database.close()

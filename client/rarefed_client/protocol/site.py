@@ -1,7 +1,7 @@
 """A site's answers to the coordinator, from one invitation to the next."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -13,7 +13,7 @@ from rarefed_common.federation_key import Keyring
 from rarefed_common.job import Job
 from rarefed_common.paillier import Cipher
 from rarefed_common.sealed_state import State, by_hash, unseal_final
-from rarefed_common.signed_job import job_hash, verify_job
+from rarefed_common.signed_job import verify_job
 from rarefed_common.steps import Cohort, Contribution, Parts, Plan, Program
 from rarefed_common.sum_rules import fewest_sites
 from rarefed_common.wire import PROTOCOL_VERSION, measures_to_wire
@@ -100,8 +100,8 @@ class Site:
         self._last_complaint = ""
 
     def hello(self) -> pb.SiteMessage:
-        hello = pb.Hello(protocol=PROTOCOL_VERSION, open_job=self._ledger.open_job())
-        return pb.SiteMessage(hello=hello)
+        job_id, step = self._ledger.open_job()
+        return pb.SiteMessage(hello=pb.Hello(protocol=PROTOCOL_VERSION, open_job=job_id, step=step))
 
     def handle(self, message: pb.CoordinatorMessage) -> Answers:
         """Send each answer as it is yielded: slow work may follow it."""
@@ -131,7 +131,7 @@ class Site:
                 f"The coordinator uses key epoch {invite.epoch}, and this site has {key.epoch}. "
                 "Ask the consortium's administrator to bring both up to date."
             )
-        state = State.verify(job_hash(job.signed), invite.start.state, self._keyring)
+        state = State.verify(job.signed, invite.start.state, self._keyring)
         if key.epoch not in (job.signed.epoch, state.header.epoch) and not self._ledger.knows(
             job_id
         ):
@@ -141,17 +141,27 @@ class Site:
         if plan.cohort is Cohort.SAME and self._name not in state.header.survivors:
             raise errors.IntegrityError("This step is only for the survivors of the one before.")
         min_cohort = max(self._host.admit(job_id, job.spec), fewest_sites(job.spec, plan))
-        self._ledger.advance(job_id, state)
+        self._ledger.advance(job_id, state.lineage(invite.start.ancestors))
 
-        held = job.held | by_hash(invite.start.parts)
-        job.held = {ref.hash: held[ref.hash] for ref in state.part_refs() if ref.hash in held}
-        parts = state.unseal_parts(self._keyring, job.held, plan.needs)
+        parts = self._unseal(job, state, invite.start.parts, plan.needs)
         if self._cipher.n != key.paillier.n:
             self._cipher = Cipher(key.paillier)
         member = Member(self._name, key, self._cipher, state.hash, plan.vector_bits)
         work = self._start_work(job, state, plan, parts)
         self._sum = _Sum(sum_id, job, state, plan, member, work)
         return pb.SiteMessage(sum=sum_id, advert=member.advertise(min_cohort))
+
+    def _unseal(
+        self, job: _Job, state: State, sent: Sequence[bytes], names: Sequence[str] | None = None
+    ) -> Parts:
+        """The named parts, or all. Those that the state no longer has are forgotten."""
+        fresh, current = by_hash(sent), {ref.hash for ref in state.part_refs()}
+        if not fresh.keys() <= current:
+            raise errors.IntegrityError("A part of the job's state was altered.")
+        job.held = {part: sealed for part, sealed in job.held.items() if part in current} | fresh
+        if any(ref.hash not in job.held for ref in state.part_refs(names)):
+            raise Lost("This site lacks a part of the job's state, and will ask for it again.")
+        return state.unseal_parts(self._keyring, job.held, names)
 
     def _start_work(
         self, job: _Job, state: State, plan: Plan, parts: Parts
@@ -210,8 +220,7 @@ class Site:
         except SumFailed:
             self._ledger.end(job.signed.id)  # so that the coordinator gets no second try
             raise
-        job.held |= by_hash(request.parts)
-        parts = current.state.unseal_parts(self._keyring, job.held)
+        parts = self._unseal(job, current.state, request.parts)
         outcome = self._run(
             job, lambda program: program.apply(current.plan, parts, total, len(survivors))
         ).result()
@@ -224,8 +233,8 @@ class Site:
         job, job_id = _Job(ended.job, verify_job(ended.job, self._keyring)), ended.job.id
         try:
             if ended.HasField("final") and self._ledger.knows(job_id):
-                parts = unseal_final(job_hash(ended.job), ended.final, self._keyring)
-                self._ledger.advance(job_id, State.read(job_hash(ended.job), ended.final.state))
+                state, parts = unseal_final(ended.job, ended.final, self._keyring)
+                self._ledger.advance(job_id, state.lineage(ended.final.ancestors))
                 self._run(job, lambda program: program.finish(parts)).result()
         finally:
             self._ledger.end(job_id)
@@ -243,6 +252,12 @@ class Site:
         if str(error) != self._last_complaint:
             self._last_complaint = str(error)
             unexpected = not isinstance(error, errors.RarefedError)
-            log.error("%s", error, exc_info=error if unexpected else None)
+            passing = isinstance(error, Lost | errors.ApprovalPending)
+            log.log(
+                logging.WARNING if passing else logging.ERROR,
+                "%s",
+                error,
+                exc_info=error if unexpected else None,
+            )
         explanation = str(error) if opening and reason == pb.Decline.TRAINING else ""
         return pb.Decline(reason=reason or pb.Decline.FAILED, explanation=explanation)

@@ -92,12 +92,38 @@ def test_any_sum_equals_the_plain_sum_under_any_tolerated_dropout(keys, seed, si
     assert one.members[releasers[0]].open(request) == sum(vectors.values())
 
 
-def test_with_the_key_one_upload_still_decrypts_to_noise(ready):
-    phe_key = ready.key.paillier.to_phe()
-    for upload in ready.uploads.values():
-        first = phe_key.raw_decrypt(int.from_bytes(upload.ciphertexts[:768], "little"))
-        # Unmasked, it would be a tag and a number under 5, with zeros above them.
-        assert 1300 < (first >> TAG_SLOT_BITS).bit_count() < 1630
+def is_noise(one, upload, known_masks):
+    """Whether the upload, decrypted and without these masks, is random and not a small number."""
+    first = one.key.paillier.to_phe().raw_decrypt(
+        int.from_bytes(upload.ciphertexts[:768], "little")
+    )
+    rest = gmpy2.f_mod_2exp(first - known_masks, one.packing.plaintext_bits)
+    return 1300 < (rest >> TAG_SLOT_BITS).bit_count() < 1630
+
+
+def pair_masks(member, site, peers):
+    return sum(member._pair_mask(site, member._mask_key, peer) for peer in peers if peer != site)
+
+
+def test_the_key_and_every_release_do_not_unmask_a_survivors_upload(ready):
+    member, upload = ready.members["s001"], ready.uploads["s001"]
+    released = member._mask(member._self_seed) + pair_masks(member, "s001", ["s004"])
+    assert is_noise(ready, upload, released)
+    assert not is_noise(ready, upload, released + pair_masks(member, "s001", ready.names[:4]))
+
+
+def test_the_key_and_every_release_do_not_unmask_a_late_upload(ready):
+    member = ready.members["s004"]
+    upload, released = member.upload(mpz(5)), pair_masks(member, "s004", ready.names)
+    assert is_noise(ready, upload, released)
+    assert not is_noise(ready, upload, released + member._mask(member._self_seed))
+
+
+def test_no_secret_of_a_sum_is_ever_the_same_twice(keys):
+    members = [member for _ in range(2) for member in Sum(keys).members.values()]
+    found = {m._self_seed for m in members} | {m._noise_seed for m in members}
+    found |= {key.private_bytes_raw() for m in members for key in (m._mask_key, m._share_key)}
+    assert len(found) == 4 * len(members)
 
 
 def shift(one, amount):
