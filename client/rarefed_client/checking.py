@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rarefed_client.learning.split import derive_seed, split_rows
 from rarefed_client.records import MISSING, Records
 from rarefed_client.resampling import fallback_for
+from rarefed_client.tables import site_name
 from rarefed_client.tables.matching import Match, match_table
 from rarefed_client.tables.table import counted, quoted
 from rarefed_common.job import Job
@@ -25,7 +27,7 @@ def check_file(job: Job, path: Path) -> Iterator[str]:
     yield f"{path} fits the job {job.name!r}: {size}."
     yield from ("", *aligned(_class_rows(job.data, records.labels)))
     yield from ("", *aligned(_column_rows(job.data, match), left=(0, 2)))
-    yield from ("", _resampling(job, records))
+    yield from ("", _resampling(job, records, site_name(path)))
     yield from (f"Note: {note}" for note in match.notes)
 
 
@@ -44,7 +46,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _class_rows(schema: TableSchema, labels: NDArray[np.int64]) -> list[tuple[str, ...]]:
+def _class_rows(schema: TableSchema, labels: NDArray[np.int64]) -> list[tuple[str, str, str]]:
     counts = np.bincount(labels, minlength=len(schema.classes))
     return [(printable(schema.label), "rows", "prevalence")] + [
         (printable(name), f"{count:,}", f"{count / len(labels):.1%}")
@@ -74,16 +76,21 @@ def _range(values: NDArray[np.float64]) -> str:
     return f"{present.min():g} to {present.max():g}, median {np.median(present):g}"
 
 
-def _resampling(job: Job, records: Records) -> str:
+def _resampling(job: Job, records: Records, site: str) -> str:
     method = job.imbalance.resampling
     if method == "none":
         return "Resampling: none, so no fallback applies."
-    counts = _training_counts(job, records)
+    counts = _training_counts(job, records, site)
     fallback = fallback_for(counts, job.imbalance)
     outcome = f"a fallback applies: {fallback}" if fallback else "no fallback is needed"
     return f"Resampling: {method}. With {counts} training rows per class, {outcome}."
 
 
-def _training_counts(job: Job, records: Records) -> list[int]:
+def _training_counts(job: Job, records: Records, site: str) -> list[int]:
     assert records.labels is not None
-    return [round(0.8 * n) for n in np.bincount(records.labels, minlength=len(job.data.classes))]
+    validation = job.training.validation_share if job.training.patience else 0
+    seed = derive_seed(job.training.seed, site, "split")
+    split = split_rows(
+        records.labels, records.patients, job.evaluation.test_share, validation, seed
+    )
+    return list(map(int, np.bincount(records.labels[split.train], minlength=len(job.data.classes))))

@@ -18,7 +18,7 @@ def tidy(text: str) -> str:
     """`text` without stray spaces or typographic variants of plain characters."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.split())
+    return " ".join(text.replace("\0", "").split())
 
 
 def column_key(name: str) -> str:
@@ -27,8 +27,8 @@ def column_key(name: str) -> str:
 
 
 def level_key(text: str) -> str:
-    """Equal for `Male` and ` MALE`, and for `1`, `1.0` and `1,0`."""
+    """Equal for `Male`, ` MALE` and `male.`, and for `1`, `1.0` and `1,0`."""
     key = tidy(text).casefold()
     if _NUMBER.fullmatch(key):
         return format((Decimal(key.replace(",", ".")) + 0).normalize(), "f")
-    return key
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import tomlkit
 
 from rarefed_client.tables.names import MAX_NAME_LENGTH, safe_name
-from rarefed_client.tables.settings import settings_file
-from rarefed_client.tables.table import Table
+from rarefed_client.tables.settings import FOLDER_SETTINGS, settings_file
+from rarefed_client.tables.table import Column, Table
 from rarefed_common.errors import RarefedError
 from rarefed_lab.partition import Indexes
 
@@ -40,7 +41,7 @@ def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path
     """All files or none, and never over or beside other data: `out/*.csv` must be these sites."""
     out.mkdir(parents=True, exist_ok=True)
     cells = pa.table(
-        {str(i): table.column_at(i, name).text() for i, name in enumerate(table.names)}
+        {str(i): _text(table.column_at(i, name)) for i, name in enumerate(table.names)}
     )
     with tempfile.TemporaryDirectory(prefix=".split-", dir=out) as folder:
         drafts = Path(folder)
@@ -54,9 +55,16 @@ def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path
             new.replace(out / new.name)
 
 
+def _text(column: Column) -> pa.ChunkedArray:
+    """Stored numbers get the decimal mark that the sites' settings will state."""
+    if column.is_text or column.origin.settings.decimal != ",":
+        return column.text()
+    return pc.replace_substring(column.text(), ".", ",")
+
+
 def _refuse_other_data(out: Path, drafts: Path, source: Path) -> None:
     inputs = (source.resolve(), settings_file(source).resolve())
-    for old in sorted([*out.glob("*.csv"), *out.glob("*.csv.toml")]):
+    for old in sorted([*out.glob("*.csv"), *out.glob("*.csv.toml"), *out.glob(FOLDER_SETTINGS)]):
         new = drafts / old.name
         harmless = filecmp.cmp(old, new, shallow=False) if new.exists() else old.resolve() in inputs
         if not harmless:

@@ -1,6 +1,7 @@
 """Commands that prepare data and jobs. None of them sends anything about patients anywhere."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -85,14 +86,13 @@ def check(
         from rarefed_client.checking import check_file
         from rarefed_common.job import load_job
 
-        print(*check_file(load_job(job_file, overrides or ()), data), sep="\n")
+        _say(check_file(load_job(job_file, overrides or ()), data))
     elif job_file or not bundle:
         raise RarefedError("Name a job file and a data file: rarefed check JOB DATA.")
     if bundle:
         from rarefed_client.diagnosis import diagnose
 
-        for line in diagnose(bundle, server):
-            print(line, flush=True)
+        _say(diagnose(bundle, server))
 
 
 @app.command()
@@ -127,7 +127,7 @@ def split(
     scheme = choose_scheme(by, dirichlet, ratio, classes_per_site, _listed(minority), sites)
     result = split_table(data, out, scheme, label, positive or (), patient_id, seed)
     _remark(result.notes)
-    print(*describe(result), sep="\n")
+    _say(describe(result))
 
 
 @app.command()
@@ -144,6 +144,15 @@ def mimic(
 
 def _listed(options: Names) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
+
+
+def _say(lines: Iterable[str]) -> None:
+    """Print lines that quote a user's text, even where the terminal's encoding lacks a letter."""
+    for line in lines:
+        print(
+            line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding),
+            flush=True,
+        )
 
 
 def _remark(notes: list[str]) -> None:

@@ -38,17 +38,7 @@ class LeftOut:
 
 def holds_quantities(pool: Pool) -> bool:
     """Raises if the column is meant as quantities but has cells that cannot be read as such."""
-    if any(reading.yes_and_no for reading in pool.readings):
-        return False
-    numbers = pool.numbers[~np.isnan(pool.numbers)]
-    varied = len(np.unique(numbers)) > _FEW_VALUES
-    texts = sum(r.rows_with(r.unreadable + r.words) for r in pool.readings)
-    bounds = sum(r.rows_with(r.bounds) for r in pool.readings)
-    if texts > len(numbers):
-        keys = pool.levels.keys
-        if len(keys) <= _FEW_VALUES or not hints.look_like_quantities(keys[:_SAMPLE]):
-            return False
-    elif (not varied and (texts or bounds > len(numbers) / 2)) or _are_codes(pool, numbers):
+    if any(reading.yes_and_no for reading in pool.readings) or not _meant_as_quantities(pool):
         return False
     for reading in pool.readings:
         if problem := reading.problem():
@@ -56,21 +46,34 @@ def holds_quantities(pool: Pool) -> bool:
     return True
 
 
-def _are_codes(pool: Pool, numbers: NDArray[np.float64]) -> bool:
-    strays = {r.column.values.keys[i] for r in pool.readings for i in r.unreadable}
-    if len(strays) > 1 and hints.look_like_codes(list(strays)):
+def _meant_as_quantities(pool: Pool) -> bool:
+    numbers = np.count_nonzero(~np.isnan(pool.numbers))
+    numbers += sum(reading.rows_with(reading.ambiguous) for reading in pool.readings)
+    texts = sum(reading.rows_with(reading.unreadable + reading.words) for reading in pool.readings)
+    bounds = sum(reading.rows_with(reading.bounds) for reading in pool.readings)
+    strays = sorted({r.column.values.keys[i] for r in pool.readings for i in r.unreadable})
+    varied = len(pool.distinct_numbers) > _FEW_VALUES
+    if (varied or len(strays) > 2 * _FEW_VALUES) and hints.look_like_quantities(strays):
         return True
-    if (numbers % 1).any():
-        return False
+    if texts > numbers or (not varied and (texts or bounds > numbers / 2)):
+        return False  # such as None, 1, 2 and 3+
+    if len(strays) > _FEW_VALUES and texts > numbers / 10:
+        return False  # too much text for slips of the pen
+    return not (len(strays) > 1 and hints.look_like_codes(strays)) and not _are_codes(pool)
+
+
+def _are_codes(pool: Pool) -> bool:
+    if (pool.distinct_numbers % 1).any():
+        return hints.names_a_diagnosis_code(pool.name)
     cells = (cell for part in pool.parts for cell in part.text()[:_SAMPLE].to_pylist())
     padded = any(len(cell) > 2 and cell[0] == "0" and cell.isdecimal() for cell in cells)
     return padded or hints.names_a_code(pool.name)
 
 
-def objection_to_name(name: str) -> str | None:
-    if hints.names_contact_details(name):
+def objection_to_name(pool: Pool) -> str | None:
+    if hints.names_contact_details(pool.name) and len(pool.levels.keys) > 2:
         return "identifies people"
-    if hints.names_a_date(name):
+    if hints.names_a_date(pool.name) and len(pool.levels.keys) > 2:
         return "dates; derive an age or a duration instead"
     return None
 
@@ -78,7 +81,7 @@ def objection_to_name(name: str) -> str | None:
 def objection_to_numbers(pool: Pool) -> str | None:
     present = ~np.isnan(pool.numbers)
     numbers, files = pool.numbers[present], pool.files[present]
-    distinct = len(np.unique(numbers))
+    distinct = len(pool.distinct_numbers)
     if distinct < 2 or len(numbers) < MIN_PATIENTS:
         return "constant, or next to empty"
     same_file = files[1:] == files[:-1]
@@ -159,9 +162,7 @@ def differing_spellings(pool: Pool) -> str | None:
     levels = pool.levels
     if len(levels.keys) > _FEW_VALUES:
         return None
-    used = [
-        set(np.unique(levels.codes[pool.files == i])) - {MISSING} for i in range(len(pool.parts))
-    ]
+    used = pool.levels_by_file
     for part, own in zip(pool.parts, used, strict=True):
         if min(len(own), len(used[0])) > 1 and not own & used[0]:
             return (

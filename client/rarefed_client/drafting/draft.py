@@ -56,6 +56,7 @@ class _Findings:
     categorical: dict[str, tuple[str, ...]] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    suspects: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -194,14 +195,14 @@ def _judge(
         found.notes.append(f"Column {name!r}: {advice}.")
     if leak:
         found.remarks[name] = f"LEAK? {Leak.SUSPECT.value}"
-        found.notes.append(f"Possible leak: {name!r} {Leak.SUSPECT.value} If not, --drop it.")
+        found.suspects.append(name)
 
 
 def _feature(
     pool: Pool, patients: NDArray[np.int64] | None, wishes: Wishes
 ) -> Numeric | Categorical | LeftOut:
     guessing = pool.name not in wishes.keep
-    if guessing and (reason := columns.objection_to_name(pool.name)):
+    if guessing and (reason := columns.objection_to_name(pool)):
         return LeftOut(reason)
     is_numeric = pool.name in wishes.numeric or (
         pool.name not in wishes.categorical and columns.holds_quantities(pool)
@@ -219,7 +220,9 @@ def _feature(
 
 def _summary(job: Job, labels: NDArray[np.int64], found: _Findings) -> list[str]:
     schema = job.data
-    outcome = f"{len(schema.classes)} classes; for two, name the outcome with --positive"
+    outcome = (
+        f"the classes are {quoted(schema.classes, 10)}; for two, name the outcome with --positive"
+    )
     if len(schema.classes) == 2:
         outcome = f"the outcome is {schema.classes[1]!r}, in {labels.mean():.1%}"
     lines = [
@@ -231,4 +234,9 @@ def _summary(job: Job, labels: NDArray[np.int64], found: _Findings) -> list[str]
     for reason in dict.fromkeys(found.left_out.values()):
         names = [name for name, why in found.left_out.items() if why == reason]
         lines.append(f"Left out {quoted(names, 50)}: {reason}.")
+    if found.suspects:
+        lines.append(
+            f"Possible leak: {quoted(found.suspects, 50)} alone nearly give the outcome away. "
+            "Use --drop for any that is not known at the time of prediction."
+        )
     return lines

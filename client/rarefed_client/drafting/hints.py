@@ -51,7 +51,9 @@ _DATE_FORMS = (
 )
 _DATE = re.compile(rf"({'|'.join(_DATE_FORMS)})([ t,].*|z)?")
 _MONTH_AND_YEAR = re.compile(r"[^\W\d]{3}[ -]\d\d(\d\d)?")
-_WITH_UNIT = re.compile(r"[$€£] ?[\d.,]+|-?[\d.,]+ ?[^\W\d][\w/²]{0,9}|-?[\d.,]+ ?(%|°.?|[$€£])")
+_ADORNED_NUMBER = re.compile(  # 70 kg, 45%, $12, (3.5) and 3.5-
+    r"[$€£] ?[\d.,]+|-?[\d.,]+ ?([^\W\d][\w/]{0,9}|%|°.?|[$€£-])|\([\d.,]+\)"
+)
 _CODE = re.compile(r"[a-z]\d[\d.]*[a-z]?|0\d+(\.\d+)?")
 
 
@@ -76,7 +78,12 @@ def names_a_code(name: str) -> bool:
     """`admission_type_id`, `wardid` and `HOSPNUM`, but not `num_procedures` or `steroid`."""
     *_, last = ["", *_words(name)]
     run_together = last.endswith(("id", "code", "num")) and not _NOT_IDS.search(last)
-    return last in _CODES or run_together
+    return last in _CODES or run_together or names_a_diagnosis_code(name)
+
+
+def names_a_diagnosis_code(name: str) -> bool:
+    """These can have a point in them, as 250.83 has."""
+    return bool(re.fullmatch(r"(diag|diagnosis|dx)\d*|.*(icd\d*|code)\d*", column_key(name)))
 
 
 def names_a_patient_id(name: str) -> bool:
@@ -97,7 +104,7 @@ def look_like_sentences(texts: Sequence[str]) -> bool:
 
 
 def look_like_quantities(keys: Sequence[str]) -> bool:
-    return _most(_WITH_UNIT, keys)
+    return _most(_ADORNED_NUMBER, keys)
 
 
 def look_like_codes(keys: Sequence[str]) -> bool:

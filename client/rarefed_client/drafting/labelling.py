@@ -28,6 +28,7 @@ def draft_labelling(pool: Pool, positive: Sequence[str]) -> Labelling:
         rule = f"{comparison[1]} {comparison[2]}"
         return Labelling(label=pool.name, classes=(f"not {rule}", rule), positive_when=rule)
     chosen = {position for value in positive for position in _positions(pool, value)}
+    _refuse_other_spellings(pool, chosen)
     return _against_the_rest(pool, chosen)
 
 
@@ -64,7 +65,7 @@ def _event_rank(levels: Levels, position: int) -> tuple[bool, bool, int, str]:
 def _positions(pool: Pool, wish: str) -> list[int]:
     """The levels that `wish` names: one, or several with commas between them."""
     keys = pool.levels.keys
-    values = [wish] if level_key(wish) in keys and wish.count(",") != 1 else wish.split(",")
+    values = wish.split(",")
     if level_key(wish) in keys and not all(level_key(value) in keys for value in values):
         values = [wish]
     truths = [truth_of(key) for key in keys]
@@ -80,6 +81,18 @@ def _positions(pool: Pool, wish: str) -> list[int]:
                 f"It has {quoted(pool.levels.texts, 8)}."
             )
     return positions
+
+
+def _refuse_other_spellings(pool: Pool, chosen: set[int]) -> None:
+    """With --positive 1, a file that says Alive and Expired would seem to have no case at all."""
+    familiar = set().union(*(own for own in pool.levels_by_file if own & chosen))
+    for part, own in zip(pool.parts, pool.levels_by_file, strict=True):
+        if len(own) > 1 and not own & familiar:
+            raise part.origin.error(
+                f"the label holds {quoted(pool.levels.texts[i] for i in sorted(own))}, unlike the "
+                f"other files.\nAdd its outcome to --positive, or use recode in "
+                f"{part.origin.settings_name}."
+            )
 
 
 def _against_the_rest(pool: Pool, chosen: set[int]) -> Labelling:

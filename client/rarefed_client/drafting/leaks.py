@@ -11,6 +11,7 @@ from rarefed_client.drafting.pool import MIN_PATIENTS
 _CERTAIN_AUC = 0.98
 _SUSPECT_AUC = 0.9
 _MAX_BINS = 50
+_ENOUGH_ROWS = 200_000
 
 
 class Leak(Enum):
@@ -19,11 +20,15 @@ class Leak(Enum):
 
 
 def leak_of(feature: Numeric | Categorical, labels: NDArray[np.int64]) -> Leak | None:
+    sample = slice(None, None, len(labels) // _ENOUGH_ROWS + 1)
+    labels = labels[sample]
     sizes = np.bincount(labels)
     classes = np.flatnonzero(sizes >= MIN_PATIENTS)
     if len(classes) < 2:
         return None
-    cells = _bins(feature.values) if isinstance(feature, Numeric) else feature.codes + 1
+    cells = (
+        _bins(feature.values[sample]) if isinstance(feature, Numeric) else feature.codes[sample] + 1
+    )
     auc = min(_cross_fitted_auc(cells, labels == label) for label in classes)
     if auc >= _CERTAIN_AUC and len(sizes) == 2:
         return Leak.CERTAIN

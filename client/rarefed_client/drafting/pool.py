@@ -55,6 +55,10 @@ class Pool:
         return np.concatenate([reading.values for reading in self.readings])
 
     @cached_property
+    def distinct_numbers(self) -> NDArray[np.float64]:
+        return np.unique(self.numbers[~np.isnan(self.numbers)])
+
+    @cached_property
     def levels(self) -> Levels:
         spellings: Counter[tuple[str, str]] = Counter()
         for part in self.parts:
@@ -63,7 +67,8 @@ class Pool:
                 if not part.is_missing(key):
                     spellings[key, text] += int(count)
         yes_and_no = all(truth_of(key) is not None for key, _ in spellings)
-        keys, texts = [], []
+        keys: list[str] = []
+        texts: list[str] = []
         meanings: dict[object, int] = {}
         positions: dict[str, int] = {}
         for (key, text), _ in spellings.most_common():
@@ -74,6 +79,12 @@ class Pool:
                 keys.append(key)
                 texts.append(key if is_number(key) else tidy(text))
         return Levels(keys, texts, np.concatenate([_codes(part, positions) for part in self.parts]))
+
+    @cached_property
+    def levels_by_file(self) -> list[set[int]]:
+        ends = np.cumsum([len(part.rows) for part in self.parts])
+        by_file = np.split(self.levels.codes, ends[:-1])
+        return [set(np.unique(codes).tolist()) - {MISSING} for codes in by_file]
 
 
 def _codes(part: Column, positions: dict[str, int]) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from rarefed_client.tables.levels import UNLISTED, match_values
 from rarefed_client.tables.numbers import read_numbers
 from rarefed_client.tables.settings import ReadSettings
 from rarefed_client.tables.sources import origin_of, read_table
-from rarefed_client.tables.table import Column, Table, counted, positions_of, quoted
+from rarefed_client.tables.table import Column, Origin, Table, counted, positions_of, quoted
 from rarefed_common.schema import Labelling, TableSchema
 from rarefed_common.spelling import level_key
 
@@ -82,7 +83,23 @@ def match_table(
             codes[:], unlisted[name] = _read_levels(_take(table, name), levels)
     pa.default_memory_pool().release_unused()
     records = Records(numeric.T.copy(), categorical.T.copy(), labels, patients)
+    _note_gaps(origin, schema, records)
     return Match(records, origin.notes, unlisted)
+
+
+def _note_gaps(origin: Origin, schema: TableSchema, records: Records) -> None:
+    gaps = np.hstack([np.isnan(records.numeric), records.categorical == MISSING])
+    if empty := list(compress(schema.features, np.ravel(gaps.all(axis=0)))):
+        origin.note(f"no values at all in {quoted(empty)}.")
+    sizes = [len(levels) for levels in schema.categorical.values()]
+    rows = (records.categorical == np.array(sizes, np.int16)).sum(axis=0)
+    unlisted = [
+        f"{name!r} ({counted(count, 'row')})"
+        for name, count in zip(schema.categorical, rows, strict=True)
+        if count
+    ]
+    if unlisted:
+        origin.note(f"levels that the job does not list count as other: {', '.join(unlisted)}.")
 
 
 def labelled_rows(table: Table, labelling: Labelling) -> tuple[Table, NDArray[np.int64]]:
@@ -136,7 +153,5 @@ def _read_levels(column: Column, levels: tuple[str, ...]) -> tuple[NDArray[np.in
             f"Translate them under recode in {column.origin.settings_name}, or name the column "
             "under own_levels if they really are other levels."
         )
-    if len(levels) <= _FEW_LEVELS and rows > len(values.codes) / 10:
-        column.note(f"the job does not list {quoted(texts)} ({counted(rows, 'row')}).")
     matched[matched == UNLISTED] = len(levels)
     return matched[values.codes], texts

@@ -86,7 +86,7 @@ def read_numbers(column: Column) -> Numbers:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one mark under which some of `cells` are numbers, and under the other not."""
-    marks = set()
+    marks: set[str] = set()
     for cell in cells:
         if ("," in cell or "." in cell) and len(readings := _readings(tidy(cell))) == 1:
             marks.update(readings)
