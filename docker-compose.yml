@@ -91,7 +91,7 @@ services:
     <<: *rarefed
     entrypoint: python -m rarefed_lab.compose
     command: >-
-      operate /volume/job.toml /results --dashboard http://localhost:${GRAFANA_PORT:-3000}
+      operate /volume/job.toml /results --dashboard http://localhost:${GRAFANA_PORT:-3000}/d/rarefed
       --failure-flag /tmp/failed federation.pause_seconds=1 ${DEMO_SETTINGS:-}
     environment: *member
     volumes: ["operator:/volume:ro", "results:/results"]
