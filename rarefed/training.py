@@ -12,9 +12,10 @@ import pandas as pd
 from rarefed.jobs import Settings, Tables, list_tables, load_job
 from rarefed_client.tables import site_name
 from rarefed_client.tables.names import safe_name
+from rarefed_client.tables.sources import origin_of
 from rarefed_common.job import Job
 from rarefed_lab.progress import show_progress
-from rarefed_lab.results import Result, check_out_dir
+from rarefed_lab.results import Result
 from rarefed_lab.sites import check_sites
 
 
@@ -53,16 +54,13 @@ def run(
 
     Each daemon reads a file, so DataFrames lie in a private temporary folder meanwhile.
     """
-    from rarefed_lab.local import local_federation
+    from rarefed_lab.local import run_job
 
     job = load_job(job, settings)
     tables, folder = _name_tables(job, sites), None if out is None else Path(out)
-    if folder:
-        check_out_dir(folder)
     with tempfile.TemporaryDirectory(prefix="rarefed-") as scratch:
         files = {site: _as_file(table, Path(scratch), site) for site, table in tables.items()}
-        with local_federation(files, ["--device", device, "--threads", str(threads)]) as federation:
-            return federation.run(job, folder)
+        return run_job(job, files, folder, device=device, threads=threads)
 
 
 def _name_tables(job: Job, sites: Tables) -> dict[str, Path | pd.DataFrame]:
@@ -80,6 +78,7 @@ def _name_tables(job: Job, sites: Tables) -> dict[str, Path | pd.DataFrame]:
 
 def _as_file(table: Path | pd.DataFrame, folder: Path, site: str) -> Path:
     if isinstance(table, Path):
+        origin_of(table)  # refuses a missing file before any daemon starts
         return table
     path = folder / f"{site}.parquet"
     # Parquet needs one type in a column, which only a column of objects can break.

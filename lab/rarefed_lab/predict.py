@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
@@ -11,9 +12,10 @@ import numpy as np
 from rarefed_client.tables.layout import Request
 from rarefed_client.tables.sources import origin_of, read_table
 from rarefed_common.errors import RarefedError
+from rarefed_common.spelling import column_key
 from rarefed_lab.model import Model
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_FORMULA = re.compile(r"\t|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 Column = tuple[str, Sequence[object]]
@@ -21,10 +23,12 @@ Column = tuple[str, Sequence[object]]
 
 def write_predictions(model: Model, data: Path, out: TextIO, keep: Sequence[str] = ()) -> None:
     """A row for each row of `data`, in its order. The columns in `keep` are copied in front."""
-    columns = [*_copied(data, keep), *_predicted(model, data)]
-    header = [name for name, _ in columns]
-    if repeated := [name for name in keep if header.count(name) > 1]:
+    predicted = _predicted(model, data)
+    header = [*keep, *(name for name, _ in predicted)]
+    keys = Counter(map(column_key, header))
+    if repeated := [name for name in keep if keys[column_key(name)] > 1]:
         raise RarefedError(f"--keep {repeated[0]}: the output would have two columns of that name.")
+    columns = [*_copied(data, keep), *predicted]
     if len({len(cells) for _, cells in columns}) > 1:
         raise RarefedError(f"{data}: the rows of --keep do not line up with the model's columns.")
     writer = csv.writer(out, lineterminator="\n")
@@ -34,6 +38,7 @@ def write_predictions(model: Model, data: Path, out: TextIO, keep: Sequence[str]
 
 def as_text(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")  # csv would leave a lone \r unquoted
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 

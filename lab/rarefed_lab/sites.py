@@ -1,11 +1,10 @@
 """The sites of a run on one machine, checked against the job before any work starts."""
 
-import errno
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rarefed_client.tables import site_name
+from rarefed_client.tables.sources import origin_of
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Job
 from rarefed_common.limits import MAX_SITES, MIN_COHORT
@@ -16,8 +15,7 @@ def name_sites(job: Job, files: Sequence[Path]) -> dict[str, Path]:
     """Each file under its site's name, in the order of the names."""
     sites: dict[str, Path] = {}
     for path in files:
-        if not path.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+        origin_of(path)  # refuses a missing file, a folder, or bad settings beside it
         name = site_name(path)
         if name in sites:
             raise RarefedError(

@@ -14,6 +14,8 @@ from matplotlib.ticker import MaxNLocator
 # Okabe and Ito's colours, which stay apart for colour-blind readers; dashes do so on paper.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _DASHES = ((), (4, 1.5), (1, 1.2), (4, 1.2, 1, 1.2))
+_LEAST_SPAN = 0.1  # a narrower axis would make noise look like a trend
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rarefed",
@@ -79,8 +81,8 @@ class Chart:
         axes.xaxis.set_label_coords(0.5, -0.11)
         axes.yaxis.set_label_coords(-0.16, 0.5)
         axes.set_title("", y=1)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=self.limit is None))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=self.limit is None))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
         if self.limit is not None:
             edges = (-0.02 * self.limit, 1.02 * self.limit)
             axes.set(xlim=edges, ylim=edges)
@@ -96,7 +98,9 @@ class Chart:
                 marker="o" if line.dots or len(line.x) == 1 else "",
                 markersize=4.5,
             )
+        if self.limit is None:
+            low, high = axes.get_ylim()
+            if high - low < _LEAST_SPAN:
+                low = max(-0.002, (low + high - _LEAST_SPAN) / 2)
+                axes.set_ylim(low, low + _LEAST_SPAN)
         return figure
-
-
-_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -59,7 +59,7 @@ def findings(results: Mapping[str, "Result"]) -> Iterator[str]:
     if (at_half := _column(as_trained, "f1")) and (tuned := _column(exported, "f1")):
         yield (
             f"As trained and cut at 0.5, F1 {_span(at_half)}. "
-            f"Calibrated and at each model's own threshold, it {_span(tuned)}."
+            f"Calibrated and at each model’s own threshold, it {_span(tuned)}."
         )
     if (raw := _column(as_trained, "mean_risk")) and (risks := _column(exported, "mean_risk")):
         rate, worst = next(iter(exported.values()))["prevalence"] or 0, _highest(raw)
@@ -101,9 +101,13 @@ def _verdict(aucs: Mapping[str, float], margin: float) -> str:
 
 
 def _settling(results: Mapping[str, "Result"]) -> str:
-    settled = {name: result.flcr for name, result in results.items() if result.flcr}
+    settled = {
+        name: result.flcr or result.fitted.rounds
+        for name, result in results.items()
+        if result.flcr or result.fitted.converged
+    }
     if not settled:
-        return "No method's loss settled within its rounds."
+        return "No method’s loss settled within its rounds."
     rounds = (f"{round} for {name}" for name, round in sorted(settled.items(), key=lambda x: x[1]))
     unsettled = ", ".join(name for name in results if name not in settled)
     never = f" It did not settle for {unsettled}." if unsettled else ""

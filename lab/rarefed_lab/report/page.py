@@ -1,9 +1,12 @@
 """Templates, and how they write numbers. Every value is escaped."""
 
+import math
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
+
+from rarefed_client.fitted import Coefficient
 
 NOTHING = "-"
 
@@ -22,11 +25,21 @@ def whole(value: int | None) -> str:
     return NOTHING if value is None else f"{value:,}"
 
 
-def significant(value: float | None) -> str:
-    """Three significant digits, and more where a ratio would otherwise read as exactly 1."""
-    if value is None:
-        return NOTHING
-    return f"{value:#.{5 if abs(value - 1) < 0.01 else 3}g}".rstrip(".")
+def significant(value: float) -> str:
+    return f"{value:#.3g}".rstrip(".")
+
+
+def odds_ratio(coefficient: Coefficient) -> list[str]:
+    """The ratio and its interval, with as many decimals as the interval's width calls for."""
+    ratio, interval = coefficient.odds_ratio, coefficient.interval
+    if ratio is None or interval is None:
+        return [NOTHING, NOTHING]
+    width = interval[1] - interval[0]
+    if 0 < width < 0.1 < ratio:
+        texts = [decimal(each, 1 - math.floor(math.log10(width))) for each in (ratio, *interval)]
+    else:
+        texts = [significant(each) for each in (ratio, *interval)]
+    return [texts[0], " to ".join(texts[1:])]
 
 
 def megabytes(count: int) -> str:
@@ -44,9 +57,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(
-    {each.__name__: each for each in (decimal, percent, whole, significant, megabytes, duration)}
-)
+for _filter in (decimal, percent, whole, significant, odds_ratio, megabytes, duration):
+    _TEMPLATES.filters[_filter.__name__] = _filter
 
 
 def render(template: str, **values: Any) -> str:
