@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 
@@ -16,7 +17,7 @@ from rarefed_client.protocol.ledger import Ledger
 from rarefed_client.protocol.site import Site
 from rarefed_common.bundle import Role, load_bundle
 from rarefed_common.channel import MAX_BACKOFF_SECONDS, check_address, open_channel
-from rarefed_common.daemon import serve_metrics
+from rarefed_common.daemon import run_until_signal, serve_metrics
 from rarefed_common.errors import RarefedError
 from rarefed_common.files import write_atomically
 from rarefed_common.limits import MAX_DOWNLOAD_BYTES
@@ -29,6 +30,11 @@ log = logging.getLogger(__name__)
 Call = Any  # grpc.aio.StreamStreamCall of frames
 _FIRST_PAUSE_SECONDS = 0.2
 _FAILURES_PER_DIAGNOSIS = 20
+
+
+def run_site(options: SiteOptions, *, supervised: bool) -> NoReturn:
+    run_until_signal(SiteDaemon(options).run(), supervised=supervised)
+    os._exit(0)  # a normal exit would wait for training to end; all that matters is on disk
 
 
 class SiteDaemon:

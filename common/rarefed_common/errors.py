@@ -1,5 +1,9 @@
 """Errors that a user can act on. The CLI prints their message without a traceback."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RarefedError(Exception):
     """One or two lines that name the cause and the next step."""
@@ -38,3 +42,15 @@ class ProtocolError(RarefedError):
 
 class StorageError(RarefedError):
     """A daemon's state cannot be read or written."""
+
+
+@contextmanager
+def explain_errors() -> Iterator[None]:
+    """End the process with the message of a user's mistake, in place of a traceback."""
+    try:
+        yield
+    except RarefedError as error:
+        sys.exit(f"rarefed: {error}")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"rarefed: {cause}")

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rarefed_common.files import write_atomically
@@ -23,8 +24,8 @@ def run_demo(out: Path, overrides: Sequence[str] = (), device: str = "auto") -> 
     write_atomically(out / "job.toml", job_text.encode())
     jobs = method_jobs(job_text, overrides)
     data = {path.stem: path for path in hospitals}
-    with local_federation(data, ["--share-scores", "--device", device]) as federation:
-        return compare(jobs, federation.run, out)
+    with local_federation(data, jobs, device=device, share_scores=True) as federation:
+        return compare(jobs, partial(federation.run, credit=demo_data.CREDIT), out)
 
 
 def method_jobs(job_text: str, overrides: Sequence[str] = ()) -> list[Job]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rarefed_client.hospital import job_folder
+from rarefed_client.hospital import SiteOptions, job_folder
 from rarefed_common.authority import create_consortium
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Job
@@ -15,31 +15,24 @@ from rarefed_common.steps import ROLL_CALL
 from rarefed_common.wire import step_from_wire
 from rarefed_lab.follow import fetch_result, wait_for_job
 from rarefed_lab.operator import Operator
-from rarefed_lab.processes import Daemon
+from rarefed_lab.processes import Daemon, Launcher, Watched
 from rarefed_lab.results import Result, check_out_dir
-from rarefed_lab.sites import name_sites
 from rarefed_proto import coordinator_pb2 as api
 
 
 class LocalFederation:
     def __init__(
-        self, folder: Path, coordinator: Daemon, sites: Mapping[str, Daemon], operator: Operator
+        self, folder: Path, coordinator: Daemon, sites: Mapping[str, Watched], operator: Operator
     ) -> None:
         self._folder, self._coordinator, self._sites = folder, coordinator, sites
         self.operator = operator
 
-    def wait_for_sites(self) -> None:
-        while not all(site.connected for site in self.operator.status().sites):
-            for daemon in self._sites.values():
-                daemon.check_running()
-            time.sleep(0.05)
-
-    def run(self, job: Job, out: Path | None) -> Result:
+    def run(self, job: Job, out: Path | None, credit: str = "") -> Result:
         job_id = self.operator.submit(job)
         wait_for_job(self.operator, job, job_id, self._inspect)
         result = fetch_result(self.operator, job_id)
         if out:
-            result.save(out)
+            result.save(out, credit)
             self._copy_own_results(job_id, out)
         return result
 
@@ -72,41 +65,56 @@ class LocalFederation:
 
 @contextmanager
 def local_federation(
-    data: Mapping[str, Path], site_options: Sequence[str] = ()
-) -> Iterator[LocalFederation]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rarefed-")))
-        bundles = folder / "bundles"
-        create_consortium(bundles, list(data), ["127.0.0.1"])
-
-        def start(name: str, command: str, *arguments: str | Path) -> Daemon:
-            own = "--bundle", bundles / name, "--state", folder / "state" / name
-            daemon = Daemon(name, [command, *own, *arguments], folder / f"{name}.log")
-            stack.callback(daemon.kill)
-            return daemon
-
-        coordinator = start("coordinator", "server", "--listen", "127.0.0.1:0")
-        address = coordinator.await_log(r"Listening on (\S+)\n")[1]
-        sites = {
-            site: start(site, "client", "--server", address, "--data", path, *site_options)
-            for site, path in data.items()
-        }
-        operator = stack.enter_context(Operator(bundles / "operator", address))
-        federation = LocalFederation(folder, coordinator, sites, operator)
-        federation.wait_for_sites()
-        yield federation
-
-
-def run_job(
-    job: Job,
-    site_files: Sequence[Path],
-    out: Path | None,
+    data: Mapping[str, Path],
+    jobs: Sequence[Job],
     *,
     device: str = "auto",
     threads: int = 1,
+    share_scores: bool = False,
+) -> Iterator[LocalFederation]:
+    """Daemons for these sites, ready to run these jobs."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rarefed-")))
+        preload = ["rarefed_client.program", "rarefed_client.tables"]
+        if any(job.imbalance.resampling != "none" for job in jobs):
+            preload.append("rarefed_client.resampling.sampler")
+        launcher = Launcher(preload, folder / "launcher.log")
+        stack.callback(launcher.kill)
+        bundles, state = folder / "bundles", folder / "state"
+        create_consortium(bundles, list(data), ["127.0.0.1"])
+        own = "--bundle", bundles / "coordinator", "--state", state / "coordinator"
+        coordinator = Daemon(
+            "The coordinator", ["server", *own, "--listen", "127.0.0.1:0"], folder / "server.log"
+        )
+        stack.callback(coordinator.kill)
+        address = coordinator.await_log(r"Listening on (\S+)\n")[1]
+        sites = launcher.start(
+            {
+                site: SiteOptions(
+                    bundles / site,
+                    address,
+                    path,
+                    state / site,
+                    share_scores=share_scores,
+                    device=device,
+                    threads=threads,
+                )
+                for site, path in data.items()
+            }
+        )
+        stack.callback(launcher.stop)
+        operator = stack.enter_context(Operator(bundles / "operator", address))
+        while not all(site.connected for site in operator.status().sites):
+            for process in (launcher, *sites.values()):
+                process.check_running()
+            time.sleep(0.05)
+        yield LocalFederation(folder, coordinator, sites, operator)
+
+
+def run_job(
+    job: Job, sites: Mapping[str, Path], out: Path | None, *, device: str = "auto", threads: int = 1
 ) -> Result:
-    data = name_sites(job, site_files)
     if out:
         check_out_dir(out)
-    with local_federation(data, ["--device", device, "--threads", str(threads)]) as federation:
+    with local_federation(sites, [job], device=device, threads=threads) as federation:
         return federation.run(job, out)

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from rarefed.cli import consortium, daemons, data, local, models, operator
-from rarefed_common.errors import RarefedError
+from rarefed_common.errors import explain_errors
 
 app = typer.Typer(
     help="Encrypted federated learning for rare outcomes.",
@@ -24,13 +24,5 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # our own messages say the same, plainly
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # children are only ever exec'd
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so clean-ups run
-    try:
+    with explain_errors():
         app(prog_name="rarefed")
-    except RarefedError as error:
-        sys.exit(f"rarefed: {error}")
-    except OSError as error:
-        sys.exit(
-            f"rarefed: {error.filename}: {error.strerror}"
-            if error.filename
-            else f"rarefed: {error}"
-        )

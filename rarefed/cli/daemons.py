@@ -1,6 +1,5 @@
 """The two long-running commands. Every option can also be a RAREFED_* variable."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -64,12 +63,10 @@ def client(
     supervised: Supervised = False,
 ) -> None:
     """Run a hospital's daemon."""
-    from rarefed_client.daemon import SiteDaemon
+    from rarefed_client.daemon import run_site
     from rarefed_client.hospital import SiteOptions
-    from rarefed_common.daemon import run_until_signal
 
     options = SiteOptions(
         bundle, server, data, state, policy, share_scores, metrics, device, threads
     )
-    run_until_signal(SiteDaemon(options).run(), supervised=supervised)
-    os._exit(0)  # a normal exit would wait for training to end; all that matters is on disk
+    run_site(options, supervised=supervised)

@@ -38,6 +38,7 @@ def run(
     """Train in a real local federation: separate processes, TLS and Paillier."""
     from rarefed_common.job import load_job
     from rarefed_lab.local import run_job
+    from rarefed_lab.sites import name_sites
 
     job = load_job(job_file, overrides or ())
-    show_result(run_job(job, site_files, out, device=device, threads=threads), out)
+    show_result(run_job(job, name_sites(job, site_files), out, device=device, threads=threads), out)

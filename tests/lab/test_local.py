@@ -70,7 +70,7 @@ def test_no_process_outlives_an_interrupted_run(inputs, tmp_path, monkeypatch, h
         children = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(how)
         assert "Traceback" not in parent.stderr.read()
-    assert len(children) == 4 and parent.returncode != 0
+    assert len(children) == 5 and parent.returncode != 0
 
     def ended(child):
         try:
