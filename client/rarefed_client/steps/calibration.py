@@ -17,7 +17,7 @@ from rarefed_common.steps import Parts
 
 NEEDS = (*TRAINING_NEEDS, Calibration)
 
-_MAX_STEPS = 40
+_USUAL_STEPS, _MAX_STEPS = 6, 40
 _TOLERANCE = 0.01
 # Faint pulls towards the start keep the fit finite under separation, or if a class has no rows.
 _SLOPE_PULL, _INTERCEPT_PULL = 1.0, 1e-3
@@ -56,7 +56,9 @@ def _refine(state: State, sums: Sums, sites: int) -> Next:
     move = newton_move(point, at, rows, search.anchor if search else None, _TOLERANCE)
     steps = 1 + (search.steps if search else 0)
     changed = write(_calibration(move.point), CalibrationSearch(anchor=move.anchor, steps=steps))
-    if move.converged:
+    # While sites come and go, so does the optimum, and one cohort's fit is as good as another's.
+    unsettled = search is not None and steps >= _USUAL_STEPS and rows != search.anchor.rows
+    if move.converged or unsettled:
         return Next(changed, Kind.THRESHOLD if state.classes == 2 else Kind.TEST)
     if steps == _MAX_STEPS:
         raise TrainingError(

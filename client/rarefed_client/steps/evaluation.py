@@ -63,7 +63,7 @@ def track_best(state: State, sums: Sums, round: int) -> tuple[Progress, dict[str
         return progress, {}
     loss = float(sums["validation"][0] / sums["validation"][1])
     if progress.best_loss is None or loss < progress.best_loss:
-        best = progress.model_copy(update={"best_round": round, "best_loss": loss})
+        best = Progress(rounds=progress.rounds, best_round=round, best_loss=loss)
         return best, {BEST_MODEL: state.parts[MODEL]}
     stopping = round - (progress.best_round or 0) >= patience
     return progress.model_copy(update={"stopping": stopping}), {}

@@ -250,8 +250,7 @@ def _after_evaluation(state: State, sums: Sums, sites: int) -> Next:
     training = state.job.training
     progress, changed = evaluation.track_best(state, sums, state.round)
     changed |= write(progress)
-    goes_on = not _all_train(state) and state.round < training.rounds and not progress.stopping
-    if goes_on:
+    if state.round < training.rounds and not (progress.stopping or progress.converged):
         return _begin_round(state, changed, state.round + 1)
     if best := changed.get(BEST_MODEL, state.parts.get(BEST_MODEL)):
         changed[MODEL] = best

@@ -37,11 +37,12 @@ def as_sites(frame, outcome, site, numeric, categorical, patient=None):
     return data, {str(name): take(table, site == name) for name in np.unique(site)}
 
 
-def ist(folder):
+def ist(folder, without=None):
     frame = pd.read_csv(folder / "ist" / "ist.csv.gz", low_memory=False)
     frame = frame[frame.COUNTRY.isin(frame.COUNTRY.value_counts().index[:10])]
     categorical = ["RCONSC", "SEX", "RSLEEP", "RATRIAL", "RCT", "RVISINF", "RHEP24", "RASP3"]
     categorical += [*(f"RDEF{number}" for number in range(1, 9)), "STYPE", "RXASP", "RXHEP"]
+    categorical = [name for name in categorical if name != without]
     return as_sites(frame, frame.ID14, frame.COUNTRY, ["RDELAY", "AGE", "RSBP"], categorical)
 
 
