@@ -62,7 +62,7 @@ class ToyProgram:
 
 class ToyHost:
     def __init__(self, name):
-        self.name = name
+        self.name, self.audit = name, []
         self.share_scores, self.min_cohort, self.cohort = False, 3, Cohort.SAMPLE
         self.error = self.apply_error = self.objection = self.finished = None
 
@@ -70,6 +70,9 @@ class ToyHost:
         if self.objection:
             raise self.objection
         return self.min_cohort
+
+    def record(self, event, **facts):
+        self.audit.append((event, facts))
 
     def program(self, job_id, job):
         return ToyProgram(job, self)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import tomlkit
 
+from rarefed_client.data_guard import DataGuard
 from rarefed_client.policy import load_policy
+from rarefed_common.audit import AuditLog
 from rarefed_common.errors import PolicyError, RarefedError
 from rarefed_common.files import write_atomically
 from rarefed_common.job import Job
@@ -35,7 +37,9 @@ class Hospital:
         self._name, self._options = name, options
         self.share_scores = options.share_scores
         self._offered: tuple[str, Job, str] | None = None  # with its fingerprint
-        self._program: tuple[str, Job, Program] | None = None
+        self._guarded: tuple[str, Job] | None = None
+        self._program: Program | None = None
+        self._audit = AuditLog(options.state)
         load_policy(options.policy)
         options.data.stat()
 
@@ -46,12 +50,16 @@ class Hospital:
         compute.use_threads(self._options.threads)
         compute.pick_device(self._options.device)
 
+    def record(self, event: str, **facts: object) -> None:
+        self._audit.record(event, **facts)
+
     def admit(self, job_id: str, job: Job) -> int:
         if not self._offered or self._offered[:2] != (job_id, job):
             folder = job_folder(self._options.state, job_id)
             folder.mkdir(parents=True, exist_ok=True)
             text = tomlkit.dumps(job.model_dump(mode="json", exclude_none=True))
             write_atomically(folder / "job.toml", text.encode())
+            self.record("offered", job=job_id, fingerprint=fingerprint(job))
             self._offered = job_id, job, fingerprint(job)
         try:
             policy = load_policy(self._options.policy)  # each time, so that an edit counts at once
@@ -64,10 +72,18 @@ class Hospital:
         from rarefed_client.program import SiteProgram
         from rarefed_client.tables import read_records
 
-        if not self._program or self._program[:2] != (job_id, job):
-            self._program, options = None, self._options
-            records = read_records(options.data, job.data)
-            workdir = job_folder(options.state, job_id)
-            program = SiteProgram(job, self._name, records, device=options.device, workdir=workdir)
-            self._program = job_id, job, program
-        return self._program[2]
+        options, workdir = self._options, job_folder(self._options.state, job_id)
+        if self._guarded != (job_id, job):
+            self._guarded, self._program = (job_id, job), None
+            self._guard = DataGuard(
+                options.data, workdir, lambda: read_records(options.data, job.data)
+            )
+        data = self._guard.read_if_touched()
+        if self._program is None:
+            self._guarded = None  # until the data has proved usable
+            assert data is not None
+            self._program = SiteProgram(
+                job, self._name, data, device=options.device, workdir=workdir
+            )
+            self._guarded = job_id, job
+        return self._program

@@ -22,6 +22,8 @@ class Database:
                 "PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT;"
             )
             (found,) = self._connection.execute("PRAGMA user_version").fetchone()
+            if self._connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise self.damaged()
             if found == 0:
                 self._connection.executescript(
                     f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT;"
@@ -37,6 +39,9 @@ class Database:
         """Everything in the block is on disk when it ends, or nothing is."""
         with self._explained(), self._connection:
             yield self._connection
+
+    def damaged(self) -> StorageError:
+        return StorageError(f"{self._path} is damaged. Restore it from a backup.")
 
     def close(self) -> None:
         self._connection.close()

@@ -45,6 +45,8 @@ class Assembler:
         """The message's bytes if this frame completes it."""
         if len(self._content) + len(frame.data) > limit:
             raise ProtocolError(f"A message is over the {limit} bytes allowed at this point.")
+        if frame.more and len(frame.data) != FRAME_BYTES:  # or empty ones could go on for ever
+            raise ProtocolError("A frame that is not a message's last must be full.")
         self._content += frame.data
         if frame.more:
             return None

@@ -59,6 +59,7 @@ class LocalFederation:
                 shutil.copytree(
                     job_folder(self._folder / "state" / site, job_id),
                     out / "sites" / site,
+                    ignore=shutil.ignore_patterns("job.toml", "data.sha256"),
                     dirs_exist_ok=True,
                 )
 

@@ -182,7 +182,7 @@ class Release(_message.Message):
     def __init__(self, sealed: _Optional[bytes] = ...) -> None: ...
 
 class Decline(_message.Message):
-    __slots__ = ("reason", "explanation")
+    __slots__ = ("reason", "explanation", "peer")
     class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         FAILED: _ClassVar[Decline.Reason]
@@ -195,6 +195,7 @@ class Decline(_message.Message):
         OLD_EPOCH: _ClassVar[Decline.Reason]
         INTEGRITY: _ClassVar[Decline.Reason]
         TRAINING: _ClassVar[Decline.Reason]
+        PEER: _ClassVar[Decline.Reason]
     FAILED: Decline.Reason
     DATA: Decline.Reason
     POLICY: Decline.Reason
@@ -205,11 +206,14 @@ class Decline(_message.Message):
     OLD_EPOCH: Decline.Reason
     INTEGRITY: Decline.Reason
     TRAINING: Decline.Reason
+    PEER: Decline.Reason
     REASON_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    PEER_FIELD_NUMBER: _ClassVar[int]
     reason: Decline.Reason
     explanation: str
-    def __init__(self, reason: _Optional[_Union[Decline.Reason, str]] = ..., explanation: _Optional[str] = ...) -> None: ...
+    peer: str
+    def __init__(self, reason: _Optional[_Union[Decline.Reason, str]] = ..., explanation: _Optional[str] = ..., peer: _Optional[str] = ...) -> None: ...
 
 class CoordinatorMessage(_message.Message):
     __slots__ = ("sum", "notice", "invite", "roster", "shares", "survivors", "open", "ended")

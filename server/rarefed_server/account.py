@@ -31,7 +31,7 @@ class Account:
         self._links = links
         self._history = History(job.convergence)
         self._round_seconds = 0.0
-        self.phase_start = self._attempt_start = now
+        self._phase_start = self._attempt_start = now
         for step in steps:
             self._add(step)
         self._begin_step(now)
@@ -49,7 +49,7 @@ class Account:
         self.status.round = max(self.status.round, plan.round)
         self.status.selected[:] = cohort
         self.enter(Phase.KEYS, now)
-        self.phase_start = self._attempt_start = now
+        self._phase_start = self._attempt_start = now
 
     def enter(self, phase: Phase, now: float) -> None:
         self._switch(phase, now)
@@ -83,7 +83,7 @@ class Account:
         return api.StepRecord(
             kind=plan.kind,
             round=plan.round,
-            seconds=sum(self._phase_seconds.values()) + now - self.phase_start,
+            seconds=sum(self._phase_seconds.values()) + now - self._phase_start,
             bytes_up=up - self._traffic_before[0],
             bytes_down=down - self._traffic_before[1],
             header=header,
@@ -126,5 +126,5 @@ class Account:
     def _switch(self, phase: str, now: float) -> None:
         if phase != self.status.phase:
             if self.status.phase:
-                self._phase_seconds[self.status.phase] += now - self.phase_start
-            self.status.phase, self.phase_start = phase, now
+                self._phase_seconds[self.status.phase] += now - self._phase_start
+            self.status.phase, self._phase_start = phase, now

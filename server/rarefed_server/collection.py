@@ -1,5 +1,6 @@
 """The first half of one attempt at a sum: keys, shares and uploads."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
 
@@ -43,6 +44,7 @@ class Collection:
         self.awaited = set(self.invited)
         self.phase = Phase.KEYS
         self.cohort_too_small_for: list[str] = []
+        self.accusers: dict[str, set[str]] = defaultdict(set)
         self._needed, self._n, self._vector_bits, self._links = needed, n, vector_bits, links
         self._adverts: dict[str, pb.Advert] = {}
         self._shares: dict[str, pb.Shares] = {}

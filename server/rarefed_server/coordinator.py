@@ -6,7 +6,7 @@ Not safe to share between threads.
 import logging
 from collections.abc import Iterable
 
-from rarefed_common.errors import ProtocolError, RarefedError
+from rarefed_common.errors import ProtocolError, RarefedError, StorageError
 from rarefed_common.limits import MAX_CONTROL_BYTES
 from rarefed_common.signed_job import read_job
 from rarefed_common.wire import PROTOCOL_VERSION, has_ended, parse, wire_bytes
@@ -50,9 +50,10 @@ class Coordinator:
         link = self._links[site]
         stream = link.stream
         assert stream
-        stream.heard = now
+        stream.hear(now)
         if (content := stream.assembler.add(frame, stream.allowance)) is None:
             return
+        stream.spend_credit()
         message = parse(pb.SiteMessage, content)
         link.bytes_up += wire_bytes(message)
         if len(content) > MAX_CONTROL_BYTES:
@@ -163,7 +164,12 @@ class Coordinator:
         self._queue_empty = signed is None
         if signed:
             log.info("%s: running", signed.id)
-            self._run = JobRun(signed, self._store, self._links, now)
+            try:
+                self._run = JobRun(signed, self._store, self._links, now)
+            except RarefedError as error:  # all that it reads was checked before it was stored
+                raise StorageError(
+                    f"Job {signed.id} cannot be read from the state. {error}"
+                ) from None
         return signed is not None
 
     def _close(self, run: JobRun) -> None:

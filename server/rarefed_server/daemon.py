@@ -7,6 +7,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from rarefed_common.audit import AuditLog
 from rarefed_common.bundle import Role, load_bundle
 from rarefed_common.channel import SERVER_OPTIONS, check_address, join_address, server_credentials
 from rarefed_common.daemon import serve_metrics
@@ -46,7 +47,7 @@ async def serve(bundle_folder: Path, listen: str, state: Path, metrics: str | No
     checks = health.aio.HealthServicer()
     await checks.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    coordinator_pb2_grpc.add_CoordinatorServicer_to_server(Service(hub), server)
+    coordinator_pb2_grpc.add_CoordinatorServicer_to_server(Service(hub, AuditLog(state)), server)
     await server.start()
     log.info("Listening on %s", join_address(host, port))
     try:

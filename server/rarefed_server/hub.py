@@ -76,8 +76,11 @@ class Hub:
         self._connections.clear()  # their streams end after this, with nobody left to tell
         self._thread.shutdown()
 
-    async def offer_notice(self, signed: bytes) -> None:
-        await self._spread(await self.call(self.registry.offer, signed))
+    async def offer_notice(self, signed: bytes) -> bool:
+        """Whether it was newer, and so was adopted."""
+        adopted = await self.call(self.registry.offer, signed)
+        await self._spread(adopted)
+        return adopted
 
     def refusal(self, identity: Identity) -> str | None:
         return self.registry.membership.refusal(identity, datetime.now(UTC))

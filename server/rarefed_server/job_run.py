@@ -15,10 +15,11 @@ from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.storage_pb2 import PinnedSum
 from rarefed_server.account import Account
-from rarefed_server.collection import Collection
+from rarefed_server.collection import Collection, Phase
+from rarefed_server.deadlines import Deadline
 from rarefed_server.links import Links
 from rarefed_server.opening import Opening
-from rarefed_server.selection import COHORT_TOO_SMALL, REASONS, Refusal, Selector
+from rarefed_server.selection import COHORT_TOO_SMALL, REASONS, SENDS_FALSE_KEYS, Refusal, Selector
 from rarefed_server.state_relay import StateRelay
 from rarefed_server.store import Store
 
@@ -45,6 +46,7 @@ class JobRun:
         recent = {site for step in steps[-3:] for site in step.sites}
         self._selector = Selector(self._job, steps[0].sites if steps else [], sorted(recent), now)
         self._attempt: Collection | Opening | None = None
+        self._deadline = Deadline(self._job.federation, links)
         self._pause_until = 0.0
         self._failed_openings: Counter[str] = Counter()
         self.ended = False
@@ -122,17 +124,21 @@ class JobRun:
                 self._links,
             )
             self.account.attempt(plan, selection.cohort, now)
+            self._deadline.restart(now)
             for site in selection.cohort:
                 self._relay.invite(site, sum_id, consortium.epoch, plan.needs)
 
     def _collect(self, attempt: Collection, present: set[str], now: float) -> None:
-        late = set(attempt.awaited) if self._past_deadline(now) else set()
-        self._links.bench(late, now + _BENCH_DEADLINES * self._job.federation.deadline_seconds)
-        for site in late | (attempt.awaited - present):
-            log.warning(
-                "%s is dropped from the sum: %s", site, "too late" if site in late else "silent"
-            )
+        for site in attempt.awaited - present:
+            log.warning("%s is dropped from the sum: it is silent", site)
             attempt.drop(site)
+        if self._deadline.passed(attempt.phase, now):
+            for site in sorted(attempt.awaited):
+                log.warning("%s is dropped from the sum: it missed the deadline", site)
+                self._bench(site, attempt.phase, now)
+                attempt.drop(site)
+        if not attempt.awaited:
+            self._deadline.restart(now)
         pinned = attempt.advance()
         while attempt.cohort_too_small_for:
             self._refuse(
@@ -149,7 +155,7 @@ class JobRun:
     def _open(self, pinned: PinnedSum, now: float) -> None:
         self._attempt = Opening(pinned, self._links, self._relay)
         self._selector.pinned = self._attempt.survivors
-        self._site_scores = dict(pinned.site_scores)
+        self._site_scores, self._nudged = dict(pinned.site_scores), now
         self.account.enter(self._attempt.phase, now)
 
     def _await_result(
@@ -162,16 +168,20 @@ class JobRun:
             if all(self._failed_openings[site] >= _OPENING_TRIES for site in attempt.survivors):
                 self.end(api.JobStatus.FAILED, "No site can apply the sum. Their logs say why.")
             return
-        if self._past_deadline(now):
-            self.account.phase_start = now
+        if now - self._nudged > self._job.federation.deadline_seconds:
+            self._nudged = now
             attempt.nudge()
-        if missing := attempt.advance(present):
+        overdue = self._deadline.passed(attempt.phase, now)
+        if overdue or attempt.phase is Phase.RELEASE:
+            self._deadline.restart(now)
+        if missing := attempt.advance(present, overdue):
             self.account.wait(missing, now)
         else:
             self.account.enter(attempt.phase, now)
 
-    def _past_deadline(self, now: float) -> bool:
-        return now - self.account.phase_start > self._job.federation.deadline_seconds
+    def _bench(self, site: str, phase: Phase, now: float) -> None:
+        if stream := self._links[site].stream:
+            stream.benched_until = now + _BENCH_DEADLINES * self._deadline.seconds(phase)
 
     def _take_decline(self, site: str, decline: pb.Decline, opener: bool, now: float) -> None:
         assert self._attempt
@@ -191,6 +201,19 @@ class JobRun:
                 self._attempt.declined(site)
             else:
                 self._attempt.drop(site)
+                if reason == pb.Decline.PEER:
+                    self._accuse(self._attempt, decline.peer, site, now)
+
+    def _accuse(self, attempt: Collection, peer: str, accuser: str, now: float) -> None:
+        """The coordinator cannot check a seal. One accuser could be the liar, so it takes two."""
+        accusers = attempt.accusers[peer]
+        accusers.add(accuser)
+        if len(accusers) > 1 and peer in attempt.invited:
+            self._refuse(peer, pb.Decline.FAILED, SENDS_FALSE_KEYS, now)
+            self._bench(peer, Phase.KEYS, now)
+            attempt.drop(peer)
+            for site in accusers:
+                self._selector.refusals.pop(site, None)
 
     def _refuse(self, site: str, reason: pb.Decline.Reason, words: str, now: float) -> None:
         self._selector.refusals[site] = Refusal(reason, now)
@@ -214,6 +237,7 @@ class JobRun:
         self._relay.move_to(state, fresh, opener)
         self.account.committed(step_from_wire(record), attempt.invited, now)
         self._failed_openings.clear()
+        self._links[opener].unanswered_openings = 0
         self._selector.committed(attempt.survivors)
         self._attempt = None
         if plan.round and (state.plan is None or state.plan.round != plan.round):

@@ -22,7 +22,7 @@ class Opening:
         self._pinned, self._links, self._relay = pinned, links, relay
         self._releases: dict[str, bytes] = {}
         self._declined: set[str] = set()
-        self._opener: str | None = None
+        self._opening: set[str] = set()  # asked on their present stream
         for site in self.survivors:
             self.name_survivors(site)
 
@@ -47,35 +47,39 @@ class Opening:
             self._releases.setdefault(site, message.release.sealed)
 
     def drop(self, site: str) -> None:
-        if site == self._opener:
-            self._opener = None
+        self._opening.discard(site)
 
     def declined(self, site: str) -> None:
         self._declined.add(site)
         self.drop(site)
 
     def nudge(self) -> None:
-        """The deadline has passed: ask for the releases again, and try another opener."""
-        self._opener = None
+        """The deadline has passed: ask for the releases again, and anyone to open."""
+        self._opening.clear()
         for site in sorted(self.able - self._releases.keys()):
             self.name_survivors(site)
 
-    def advance(self, responsive: set[str]) -> list[str]:
-        """Ask for the opening once it is possible. Returns the absent sites that hold it up."""
+    def advance(self, responsive: set[str], overdue: bool) -> list[str]:
+        """Ask for the opening once it is possible. Returns the absent sites that hold it up.
+
+        If the opening is overdue another site is asked as well, and the first may still answer.
+        """
         present = self.able & responsive
-        if len(self._releases) >= self._pinned.threshold and self._opener not in present:
-            self._opener = None
-            if present:
-                self._ask(min(present, key=self._opener_rank))
+        wanted = overdue or not self._opening & present
+        idle = present - self._opening
+        if wanted and idle and len(self._releases) >= self._pinned.threshold:
+            self._ask(min(idle, key=self._opener_rank))
         enough = len(present | self._releases.keys()) >= self._pinned.threshold
         return [] if enough and present else sorted(self.able - responsive)
 
-    def _opener_rank(self, site: str) -> tuple[bool, int, str]:
-        return site in self.openers, self._relay.missing_bytes(site), site
+    def _opener_rank(self, site: str) -> tuple[int, int, str]:
+        return self._links[site].unanswered_openings, self._relay.missing_bytes(site), site
 
     def _ask(self, site: str) -> None:
-        self.phase, self._opener = Phase.OPEN, site
+        self.phase = Phase.OPEN
+        self._opening.add(site)
         self.openers.add(site)
+        self._links[site].unanswered_openings += 1
         request = pb.Open(
             product=self._pinned.product,
             noise_seeds=self._pinned.noise_seeds,

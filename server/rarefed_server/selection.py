@@ -21,7 +21,9 @@ REASONS = {
     Decline.LOST: "it restarted during the sum",
     Decline.UNTRUSTED: "what the coordinator sent does not verify",
     Decline.OLD_EPOCH: "the job's key was replaced, so submit the job again",
+    Decline.PEER: "a peer's keys or shares do not verify",
 }
+SENDS_FALSE_KEYS = "its keys or shares do not verify at its peers"
 COHORT_TOO_SMALL = "the cohort is under its minimum"
 
 # Asking again cannot change these answers. Data and policy can be mended while a job waits.

@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from rarefed_common.audit import AuditLog
 from rarefed_common.bundle import Role
 from rarefed_common.certificates import Identity, identify
 from rarefed_common.errors import RarefedError
@@ -24,8 +25,8 @@ _WATCH_SECONDS = 0.1
 
 
 class Service(CoordinatorServicer):
-    def __init__(self, hub: Hub) -> None:
-        self._hub, self._coordinator = hub, hub.coordinator
+    def __init__(self, hub: Hub, audit: AuditLog) -> None:
+        self._hub, self._coordinator, self._audit = hub, hub.coordinator, audit
 
     async def Join(self, _: object, context: Context) -> None:
         connection = Connection(await self._caller(context, Role.SITE))
@@ -44,15 +45,14 @@ class Service(CoordinatorServicer):
 
     async def Submit(self, job: pb.SignedJob, context: Context) -> api.JobStatus:
         async with self._operator(context) as operator:
-            status = await self._hub.call(self._coordinator.submit, job, time.time())
-            log.info("%s submitted %s", operator.name, status.id)
-            return status
+            await self._record("submit", operator, job=job.id)
+            return await self._hub.call(self._coordinator.submit, job, time.time())
 
     async def Cancel(self, request: api.JobRequest, context: Context) -> api.JobStatus:
         async with self._operator(context) as operator:
-            status = await self._hub.call(self._coordinator.cancel, request.id, time.time())
-            log.info("%s cancelled %s", operator.name, status.id)
-            return status
+            job = await self._hub.call(self._coordinator.job_status, request.id)
+            await self._record("cancel", operator, job=job.id)
+            return await self._hub.call(self._coordinator.cancel, job.id, time.time())
 
     async def Status(self, _: api.StatusRequest, context: Context) -> api.FederationStatus:
         async with self._operator(context):
@@ -75,16 +75,21 @@ class Service(CoordinatorServicer):
     async def Export(self, request: api.JobRequest, context: Context) -> None:
         async with self._operator(context) as operator:
             export = await self._hub.call(self._coordinator.export, request.id)
-            log.info("%s exported %s", operator.name, export.job.id)
+            await self._record("export", operator, job=export.job.id)
         for frame in to_frames(export):
             await context.write(frame)
 
     async def ExchangeNotice(self, notice: pb.Notice, context: Context) -> pb.Notice:
         async with self._operator(context) as operator:
-            if notice.signed:
-                await self._hub.offer_notice(notice.signed)
-                log.info("%s sent a membership notice", operator.name)
+            if notice.signed and await self._hub.offer_notice(notice.signed):
+                membership = self._hub.registry.membership
+                await self._record(
+                    "membership", operator, serial=membership.serial, epoch=membership.epoch
+                )
             return pb.Notice(signed=self._hub.registry.membership.signed)
+
+    async def _record(self, action: str, operator: Identity, **facts: object) -> None:
+        await self._hub.call(self._audit.record, action, operator=operator.name, **facts)
 
     async def _read(self, connection: Connection, context: Context) -> None:
         while (frame := await context.read()) is not grpc.aio.EOF:

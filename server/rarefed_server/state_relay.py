@@ -29,9 +29,7 @@ class StateRelay:
         self.state = State.read(job_hash(job), stored.state)
         self._parts = by_hash(stored.parts)
         if self._parts.keys() != {ref.hash for ref in self.state.part_refs()}:
-            raise StorageError(
-                f"The stored state of {job.id} is damaged. Restore it from a backup."
-            )
+            raise StorageError("Its parts are damaged. Restore the state from a backup.")
 
     def invite(self, site: str, sum_id: int, epoch: int, needs: Sequence[str]) -> None:
         link, job_id = self._links[site], self._job.id

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rarefed_common.database import Database
+from rarefed_common.errors import ProtocolError
 from rarefed_common.sealed_state import State
+from rarefed_common.wire import M, parse
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.storage_pb2 import PinnedSum
@@ -47,11 +49,11 @@ class Store:
 
     def signed_job(self, job_id: str) -> pb.SignedJob | None:
         found = self._read("SELECT signed FROM jobs WHERE id = ?", job_id)
-        return pb.SignedJob.FromString(found[0]) if found else None
+        return self._parse(pb.SignedJob, found[0]) if found else None
 
     def next_job(self) -> pb.SignedJob | None:
         found = self._read("SELECT signed FROM jobs WHERE NOT ended ORDER BY rowid LIMIT 1")
-        return pb.SignedJob.FromString(found[0]) if found else None
+        return self._parse(pb.SignedJob, found[0]) if found else None
 
     def find(self, id_or_name: str) -> api.JobStatus | None:
         """The job with this id, or the newest with this name, or for "" the newest of all."""
@@ -60,7 +62,7 @@ class Store:
             " ORDER BY id = ?1 DESC, rowid DESC LIMIT 1",
             id_or_name,
         )
-        return api.JobStatus.FromString(found[0]) if found else None
+        return self._parse(api.JobStatus, found[0]) if found else None
 
     def statuses(self, ended: int) -> list[api.JobStatus]:
         """Every job that has not ended and the latest `ended` that have, oldest first."""
@@ -69,25 +71,25 @@ class Store:
             " (SELECT rowid FROM jobs WHERE ended ORDER BY rowid DESC LIMIT ?) ORDER BY rowid",
             ended,
         )
-        return [api.JobStatus.FromString(status) for status in found]
+        return [self._parse(api.JobStatus, status) for status in found]
 
     def state(self, job_id: str) -> pb.StateDelivery:
         sealed = self._read("SELECT sealed FROM states WHERE job = ?", job_id)
         return pb.StateDelivery(
-            state=pb.SealedState.FromString(sealed[0] if sealed else b""),
+            state=self._parse(pb.SealedState, sealed[0] if sealed else b""),
             parts=self._read("SELECT sealed FROM parts WHERE job = ?", job_id),
         )
 
     def steps(self, job_id: str, start: int = 0, count: int = -1) -> list[api.StepRecord]:
         query = "SELECT record FROM steps WHERE job = ? AND step >= ? ORDER BY step LIMIT ?"
-        return [api.StepRecord.FromString(r) for r in self._read(query, job_id, start, count)]
+        return [self._parse(api.StepRecord, r) for r in self._read(query, job_id, start, count)]
 
     def pin(self, job_id: str, pinned: PinnedSum) -> None:
         self._write("REPLACE INTO pinned_sums VALUES (?, ?)", job_id, pinned.SerializeToString())
 
     def pinned(self, job_id: str) -> PinnedSum | None:
         found = self._read("SELECT pinned FROM pinned_sums WHERE job = ?", job_id)
-        return PinnedSum.FromString(found[0]) if found else None
+        return self._parse(PinnedSum, found[0]) if found else None
 
     def commit_step(
         self, job_id: str, state: State, fresh: Mapping[bytes, bytes], record: api.StepRecord
@@ -121,6 +123,12 @@ class Store:
     def _read(self, query: str, *values: object) -> list[bytes]:
         with self._database.transaction() as db:
             return [content for (content,) in db.execute(query, values)]
+
+    def _parse(self, kind: type[M], content: bytes) -> M:
+        try:
+            return parse(kind, content)
+        except ProtocolError:
+            raise self._database.damaged() from None
 
     def _write(self, statement: str, *values: object) -> None:
         with self._database.transaction() as db:

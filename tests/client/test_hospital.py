@@ -2,9 +2,10 @@ import pytest
 
 from rarefed_client.hospital import Hospital, SiteOptions
 from rarefed_client.policy import approve_job
-from rarefed_common.errors import ApprovalPending
+from rarefed_common.errors import ApprovalPending, DataError
 from rarefed_common.job import load_job
 from tests.memory_federation import toy_job
+from tests.process_federation import JOB, write_site
 
 
 def test_an_approval_covers_the_job_as_written_and_no_other_with_its_id(tmp_path):
@@ -17,3 +18,24 @@ def test_an_approval_covers_the_job_as_written_and_no_other_with_its_id(tmp_path
     assert hospital.admit("job-1", toy_job()) == 4
     with pytest.raises(ApprovalPending):
         hospital.admit("job-1", toy_job("data.label=hiv"))
+
+
+def test_a_site_sits_out_while_its_data_differs_from_when_the_job_began(tmp_path):
+    (tmp_path / "job.toml").write_text(JOB)
+    job, data = load_job(tmp_path / "job.toml"), write_site(tmp_path / "a.csv", seed=1)
+    options = SiteOptions(tmp_path, "localhost:1", data, tmp_path, device="cpu")
+    hospital = Hospital("a", options)
+    hospital.admit("job-1", job)
+    program = hospital.program("job-1", job)
+    write_site(data, seed=2)
+    for running_or_restarted in (hospital, Hospital("a", options)):
+        with pytest.raises(DataError, match="has changed since this job began"):
+            running_or_restarted.program("job-1", job)
+    data.rename(tmp_path / "moved.csv")
+    with pytest.raises(DataError, match="No such file"):
+        hospital.program("job-1", job)
+    write_site(data, seed=1)
+    assert hospital.program("job-1", job) is program
+    write_site(data, seed=2)
+    hospital.admit("job-2", job)
+    assert hospital.program("job-2", job) is not program

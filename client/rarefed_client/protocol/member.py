@@ -34,6 +34,12 @@ class SumFailed(IntegrityError):
         super().__init__("The sum does not verify: it was altered on its way. The job is stopped.")
 
 
+class BadPeer(IntegrityError):
+    def __init__(self, peer: str, what: str) -> None:
+        super().__init__(f"The {what} of {peer[:64]!r} were altered or forged.")
+        self.peer = peer
+
+
 class Member:
     """Call `advertise`, `share`, `accept_shares`, `upload`, `release`, and at one site `open`."""
 
@@ -48,6 +54,10 @@ class Member:
         self._noise: list[Noise] = []
         self._held: dict[str, bytes] = {}  # by sender: its self-mask share, then its key share
         self.survivors: list[str] = []
+
+    @property
+    def sharers(self) -> list[str]:
+        return sorted(self._held)
 
     def advertise(self, min_cohort: int) -> pb.Advert:
         self._advert = pb.Advert(
@@ -87,7 +97,7 @@ class Member:
                     _NONCE, encrypted, None
                 )
             except (KeyError, InvalidTag):
-                raise IntegrityError("A peer's shares were altered or forged.") from None
+                raise BadPeer(sender, "shares") from None
         self._require_threshold(len(self._held))
 
     def upload(self, vector: mpz) -> pb.Upload:
@@ -152,7 +162,10 @@ class Member:
             raise IntegrityError("The roster lacks this site's fresh keys.")
         contexts = [self._advert_context(advert) for advert in roster]
         for advert, context in zip(roster, contexts, strict=True):
-            self._key.unseal(context, advert.seal)
+            try:
+                self._key.unseal(context, advert.seal)
+            except IntegrityError:
+                raise BadPeer(advert.site, "keys") from None
         self._roster = {advert.site: advert for advert in roster}
         self._threshold = threshold(roster)
         self._require_threshold(len(roster))
@@ -174,7 +187,7 @@ class Member:
         ]
         combiner = shamir.Combiner([list(self._roster).index(site) for site in releases])
         masks = mpz(0)
-        for position, site in enumerate(sorted(self._held)):
+        for position, site in enumerate(self.sharers):
             start = position * SHARE_BYTES
             secret = combiner.recover([release[start : start + SHARE_BYTES] for release in shares])
             if site in self.survivors:
@@ -206,7 +219,7 @@ class Member:
 
     def _release_context(self, sender: str) -> bytes:
         # A release opens only for an opener that saw the same sharers and the same survivors.
-        lists = digest(*sorted(self._held)), digest(*self.survivors)
+        lists = digest(*self.sharers), digest(*self.survivors)
         return digest("release", self._binding, sender, *lists)
 
 

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from rarefed_client.protocol.declines import Lost, OldEpoch, complain, decline_for
 from rarefed_client.protocol.ledger import Ledger
 from rarefed_client.protocol.member import Member, SumFailed
 from rarefed_common import errors
@@ -23,27 +25,6 @@ log = logging.getLogger(__name__)
 Answers = Iterator[pb.SiteMessage]
 T = TypeVar("T")
 
-
-class OldEpoch(errors.RarefedError):
-    """A revoked site still holds the old key, so it no longer vouches for a new job."""
-
-
-class Lost(errors.RarefedError):
-    """The coordinator refers to a sum or job that this process does not have."""
-
-
-_REASONS: dict[type[Exception], pb.Decline.Reason] = {
-    SumFailed: pb.Decline.INTEGRITY,
-    OldEpoch: pb.Decline.OLD_EPOCH,
-    Lost: pb.Decline.LOST,
-    errors.ApprovalPending: pb.Decline.APPROVAL,
-    errors.PolicyError: pb.Decline.POLICY,
-    errors.DataError: pb.Decline.DATA,
-    errors.OutOfRange: pb.Decline.OUT_OF_RANGE,
-    errors.TrainingError: pb.Decline.TRAINING,
-    errors.IntegrityError: pb.Decline.UNTRUSTED,
-    errors.ProtocolError: pb.Decline.UNTRUSTED,
-}
 
 # What may follow each message within a sum. The last two come again after a reconnection.
 _MAY_FOLLOW = {
@@ -66,6 +47,9 @@ class Host(Protocol):
 
     def program(self, job_id: str, job: Job) -> Program:
         """The job on this site's data. It is called on the compute executor."""
+
+    def record(self, event: str, **facts: object) -> None:
+        """Add to the audit log."""
 
 
 @dataclass
@@ -193,6 +177,7 @@ class Site:
             case "survivors":
                 release = member.release(message.survivors.sites)
                 self._ledger.answer(job_id, member.survivors)
+                self._record("released", current, member.survivors)
                 plan, sites = current.plan, len(member.survivors)
                 log.info(
                     "%s: in the %s sum of round %d, over %d sites",
@@ -211,6 +196,8 @@ class Site:
         upload = current.member.upload(contribution.vector)
         if contribution.own_scores and self._host.share_scores:
             upload.own_scores.CopyFrom(measures_to_wire(contribution.own_scores))
+        facts = {"bytes": upload.ByteSize(), "own_scores": upload.HasField("own_scores")}
+        self._record("uploaded", current, current.member.sharers, **facts)
         return upload
 
     def _open(self, current: _Sum, request: pb.Open) -> pb.StateDelivery:
@@ -226,38 +213,50 @@ class Site:
         ).result()
         result = current.state.seal_next(self._keyring.newest, outcome, survivors)
         job.held |= by_hash(result.parts)
+        self._record("opened", current, survivors, bytes=result.ByteSize())
         return result
 
     def _end(self, ended: pb.JobEnded) -> None:
         self._job = self._sum = None
         job, job_id = _Job(ended.job, verify_job(ended.job, self._keyring)), ended.job.id
+        parts = None
         try:
             if ended.HasField("final") and self._ledger.knows(job_id):
                 state, parts = unseal_final(ended.job, ended.final, self._keyring)
                 self._ledger.advance(job_id, state.lineage(ended.final.ancestors))
-                self._run(job, lambda program: program.finish(parts)).result()
         finally:
             self._ledger.end(job_id)
+        self._host.record("ended", job=job_id, finished=ended.HasField("final"))
+
+        def report(work: Future[None] | None = None) -> None:
+            if work and (error := work.exception()):
+                complain(error)
             log.info("%s: ended", job_id)
+
+        if parts is None:
+            report()
+        else:  # it can take minutes, and the next job's keys must not wait for it
+            self._run(job, lambda program: program.finish(parts)).add_done_callback(report)
 
     def _run(self, job: _Job, call: Callable[[Program], T]) -> Future[T]:
         return self._compute.submit(lambda: call(self._host.program(job.signed.id, job.spec)))
 
     def _decline(self, error: Exception) -> pb.Decline:
-        """Log the whole story here, and tell the coordinator only its kind."""
-        reason = next((r for kind, r in _REASONS.items() if isinstance(error, kind)), None)
-        opening = self._sum is not None and self._sum.last == "open"
+        decline = decline_for(error, opening=self._sum is not None and self._sum.last == "open")
         if not isinstance(error, Lost):
             self._sum = None
         if str(error) != self._last_complaint:
             self._last_complaint = str(error)
-            unexpected = not isinstance(error, errors.RarefedError)
-            passing = isinstance(error, Lost | errors.ApprovalPending)
-            log.log(
-                logging.WARNING if passing else logging.ERROR,
-                "%s",
-                error,
-                exc_info=error if unexpected else None,
+            complain(error)
+            job_id, reason = (
+                self._job and self._job.signed.id,
+                pb.Decline.Reason.Name(decline.reason),
             )
-        explanation = str(error) if opening and reason == pb.Decline.TRAINING else ""
-        return pb.Decline(reason=reason or pb.Decline.FAILED, explanation=explanation)
+            with suppress(errors.StorageError):  # which may be the very reason
+                self._host.record("declined", job=job_id, reason=reason.lower())
+        return decline
+
+    def _record(self, event: str, current: _Sum, sites: list[str], **facts: object) -> None:
+        plan, job_id = current.plan, current.job.signed.id
+        where = {"step": current.state.step, "kind": plan.kind, "round": plan.round}
+        self._host.record(event, job=job_id, **where, **facts, sites=sites)
