@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rarefed_client.checking import aligned, printable
-from rarefed_client.drafting import hints
+from rarefed_client.drafting.draft import repeating_patient_id
 from rarefed_client.drafting.labelling import draft_labelling
 from rarefed_client.drafting.pool import Pool
 from rarefed_client.imbalance import mid, wcs
@@ -117,8 +117,8 @@ def split_table(
         dealt = _deal(table, labelling.classes, labels, patients, scheme, rng)
         digits = max(2, len(str(len(dealt))))
         sites = {f"site-{i:0{digits}}": rows for i, rows in enumerate(dealt, start=1)}
-        if patients is None and (ids := list(filter(hints.names_a_patient_id, table.names))):
-            table.origin.note(f"to keep each patient at one site, add --patient-id {ids[0]!r}.")
+        if patients is None and (name := repeating_patient_id([table], table.names)):
+            table.origin.note(f"to keep each patient at one site, add --patient-id {name!r}.")
     write_sites(table, sites, source, out)
     counts = {
         out / f"{name}.csv": np.bincount(labels[rows] + 1, minlength=len(labelling.classes) + 1)[
@@ -185,7 +185,7 @@ def _deal(
             minority = _minority(classes, labels[rows], scheme.minority)
             rows = rows[partition.thin_to_ratio(labels[rows], scheme.ratio, minority, rng)]
         if dropped := len(labels) - len(rows):
-            table.origin.note(f"left out {counted(dropped, 'row')}, for the ratio or for no label.")
+            table.origin.note(f"left out {counted(dropped, 'row')}: over the ratio, or unlabelled.")
         each = scheme.classes_per_site or len(classes)
         deal = partial(partition.by_classes, sites=scheme.sites, classes_per_site=each, rng=rng)
     # Rows without a label are dealt like the commonest class.

@@ -1,6 +1,6 @@
 """From files and the user's wishes to a job's `[data]` section."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from rarefed_client.drafting.text import job_text
 from rarefed_client.tables.layout import Request
 from rarefed_client.tables.matching import labelled_rows, number_patients
 from rarefed_client.tables.names import safe_name
+from rarefed_client.tables.settings import FOLDER_SETTINGS
 from rarefed_client.tables.sources import origin_of, read_table
 from rarefed_client.tables.table import Table, counted, positions_of, quoted
 from rarefed_common.errors import DataError
@@ -56,6 +57,7 @@ class _Findings:
     categorical: dict[str, tuple[str, ...]] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    missing_codes: dict[int, list[str]] = field(default_factory=dict)
     suspects: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -67,7 +69,8 @@ def draft_job(sources: "Sequence[Path | pd.DataFrame]", wishes: Wishes) -> Draft
     wishes = _spelt_as_in(names, wishes)
     labelling = draft_labelling(_pool(tables, wishes.label), wishes.positive)
     tables, labels = _labelled(tables, labelling)
-    patient_id = wishes.patient_id or _repeating_patient_id(tables, names, wishes)
+    free = (name for name in names if name not in (wishes.label, *wishes.keep))
+    patient_id = wishes.patient_id or repeating_patient_id(tables, free)
     patients = _patients(tables, patient_id) if patient_id else None
 
     found = _Findings()
@@ -152,10 +155,10 @@ def _patients(tables: Sequence[Table], name: str) -> NDArray[np.int64]:
     return np.concatenate([own + first for own, first in zip(numbers, firsts, strict=True)])
 
 
-def _repeating_patient_id(tables: Sequence[Table], names: list[str], wishes: Wishes) -> str | None:
+def repeating_patient_id(tables: Sequence[Table], names: Iterable[str]) -> str | None:
     """A column named like a patient id, in which some patient has several rows."""
     for name in filter(hints.names_a_patient_id, names):
-        if name not in (wishes.label, *wishes.keep) and all(table.has(name) for table in tables):
+        if all(table.has(name) for table in tables):
             pool = _pool(tables, name)
             rows, ids = pool.levels.patients_with(), pool.levels.patients_with(pool.files)
             if len(rows) > 10 and (rows > ids).any():
@@ -184,15 +187,14 @@ def _judge(
         return
     if isinstance(feature, Numeric):
         found.numeric.append(name)
-        code = columns.likely_missing_code(feature.values)
-        advice = code and f"if {code} means missing, list it under missing in the files' settings"
+        if code := columns.likely_missing_code(feature.values):
+            found.missing_codes.setdefault(code, []).append(name)
     else:
         found.categorical[name] = feature.levels
-        advice = columns.differing_spellings(pool)
+        if advice := columns.differing_spellings(pool):
+            found.notes.append(f"Column {name!r}: {advice}.")
         if feature.capped:
             found.remarks[name] = "only its most frequent levels"
-    if advice:
-        found.notes.append(f"Column {name!r}: {advice}.")
     if leak:
         found.remarks[name] = f"LEAK? {Leak.SUSPECT.value}"
         found.suspects.append(name)
@@ -234,9 +236,14 @@ def _summary(job: Job, labels: NDArray[np.int64], found: _Findings) -> list[str]
     for reason in dict.fromkeys(found.left_out.values()):
         names = [name for name, why in found.left_out.items() if why == reason]
         lines.append(f"Left out {quoted(names, 50)}: {reason}.")
+    for code, names in found.missing_codes.items():
+        lines.append(
+            f"{code} stands apart in {quoted(names, 50)}. If it means missing, "
+            f"put missing = [{code}] in a {FOLDER_SETTINGS} beside the files."
+        )
     if found.suspects:
         lines.append(
-            f"Possible leak: {quoted(found.suspects, 50)} alone nearly give the outcome away. "
-            "Use --drop for any that is not known at the time of prediction."
+            f"Possible leak: {quoted(found.suspects, 50)}. Each alone nearly gives the outcome "
+            "away. Use --drop for any that is not known at the time of prediction."
         )
     return lines

@@ -64,7 +64,7 @@ def match_table(
     labelled: bool = True,
 ) -> Match:
     origin = origin_of(source, settings)
-    recorded = [name for name in schema.features if not positions_of(name, origin.settings.absent)]
+    recorded = [name for name in schema.features if not origin.is_absent(name)]
     keys = [name for name in (schema.label, schema.patient_id) if name and labelled]
     table = read_table(source, origin, Request([*keys, *recorded]))
     labels = patients = None

@@ -23,9 +23,10 @@ def origin_of(source: "Path | pd.DataFrame", settings: ReadSettings | None = Non
     """Without `settings`, a file's settings are those beside it."""
     if not isinstance(source, Path):
         return Origin("the DataFrame", settings or ReadSettings(), "its ReadSettings")
+    if not source.exists():
+        raise DataError(f"{source} does not exist.")
     if not source.is_file():
-        problem = "is a folder. Name a data file in it" if source.is_dir() else "does not exist"
-        raise DataError(f"{source} {problem}.")
+        raise DataError(f"{source} is a folder or a pipe. Name a data file.")
     return Origin(str(source), settings or settings_beside(source), settings_file(source).name)
 
 

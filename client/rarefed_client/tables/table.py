@@ -26,6 +26,9 @@ class Origin:
     notes: list[str] = field(default_factory=list)
     """What was left out or interpreted. It describes patients, so it stays at the site."""
 
+    def is_absent(self, column: str) -> bool:
+        return bool(positions_of(column, self.settings.absent))
+
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.name}: {problem}")
 
@@ -111,12 +114,16 @@ class Table:
         return len(self.rows)
 
     def has(self, name: str) -> bool:
-        return bool(positions_of(name, self.names))
+        """Whether the column is there, or is stated to be absent and so counts as empty."""
+        return bool(positions_of(name, self.names)) or self.origin.is_absent(name)
 
     def position(self, name: str) -> int:
         return locate([name], self.names, self.origin)[0]
 
     def column(self, name: str) -> Column:
+        if self.origin.is_absent(name):
+            empty = pa.chunked_array([pa.nulls(len(self), pa.float64())])
+            return Column(self.origin, name, empty, self.rows, None)
         return self.column_at(self.position(name), name)
 
     def column_at(self, position: int, name: str) -> Column:

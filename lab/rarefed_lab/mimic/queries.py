@@ -16,7 +16,7 @@ _FIRST_DAY = "charttime::TIMESTAMP >= intime AND charttime::TIMESTAMP < intime +
 
 def _summaries(measurements: Sequence[Measurement], join_on: str, condition: str) -> str:
     items = ", ".join(
-        f"('{item}', '{m.name}', {m.above}, '{m.at_most}'::DOUBLE, {m.fahrenheit})"
+        f"({item}, '{m.name}', {m.above}, '{m.at_most}'::DOUBLE, {m.fahrenheit})"
         for m in measurements
         for item in m.items
     )
@@ -26,7 +26,8 @@ def _summaries(measurements: Sequence[Measurement], join_on: str, condition: str
             SELECT cohort.icustay_id AS stay, name,
                 if(fahrenheit, (valuenum::DOUBLE - 32) / 1.8, valuenum::DOUBLE) AS amount
             FROM {_FILE} events
-            JOIN (VALUES {items}) items(item, name, above, at_most, fahrenheit) ON itemid = item
+            JOIN (VALUES {items}) items(item, name, above, at_most, fahrenheit)
+                ON itemid::INTEGER = item
             JOIN cohort ON events.{join_on}::BIGINT = cohort.{join_on}
             WHERE {_FIRST_DAY} AND valuenum::DOUBLE > above AND valuenum::DOUBLE <= at_most
                 AND {condition}

@@ -202,9 +202,16 @@ def test_what_cannot_be_drafted_is_refused_with_the_cause(frames, wishes, cause)
         draft(*frames, **wishes)
 
 
+def test_a_column_that_a_site_states_to_be_absent_is_kept(tmp_path):
+    patients(lactate=AGE / 10).to_csv(tmp_path / "a.csv", index=False)
+    patients().to_csv(tmp_path / "b.csv", index=False)
+    (tmp_path / "b.csv.toml").write_text('absent = ["lactate"]')
+    assert draft(tmp_path / "a.csv", tmp_path / "b.csv").job.data.numeric == ("age", "lactate")
+
+
 def test_a_likely_missing_code_is_pointed_out():
     notes = draft(patients(urine=np.where(AGE < 30, -1, AGE))).notes
-    assert any("'urine': if -1 means missing" in note for note in notes)
+    assert any("-1 stands apart in 'urine'" in note for note in notes)
 
 
 @settings(max_examples=30)
