@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from rarefed_client import resampling
 from rarefed_client.compute import pick_device, use_threads
 from rarefed_client.program import SiteProgram
-from rarefed_client.tables import read_records
+from rarefed_client.tables import matching, read_records
 from rarefed_common.errors import DataError
 from rarefed_common.job import Job
 from rarefed_common.measures import StepRecord
@@ -70,21 +70,28 @@ class _Site(SiteProgram):
     ) -> None:
         self._name = name
         try:
-            records = read_records(source, job.data)
+            with _signed(matching.log, name):
+                records = read_records(source, job.data)
             super().__init__(job, name, records, device=device, workdir=workdir)
         except DataError as error:
             raise DataError(f"{name}: {error}") from None
 
     def contribute(self, plan: Plan, parts: Parts) -> Contribution:
-        resampling.log.addFilter(self._sign)
-        try:
+        with _signed(resampling.log, self._name):
             return super().contribute(plan, parts)
-        finally:
-            resampling.log.removeFilter(self._sign)
 
-    def _sign(self, record: logging.LogRecord) -> bool:
-        record.msg = f"{self._name}: {record.msg}"
+
+@contextmanager
+def _signed(log: logging.Logger, site: str) -> Iterator[None]:
+    def sign(record: logging.LogRecord) -> bool:
+        record.msg = f"{site}: {record.msg}"
         return True
+
+    log.addFilter(sign)
+    try:
+        yield
+    finally:
+        log.removeFilter(sign)
 
 
 def _record(step: PlainStep, seconds: float, traffic: Traffic) -> StepRecord:

@@ -56,6 +56,13 @@ def test_a_fallback_names_its_site(caplog):
     assert message.startswith("site-2: Resampling by smote: the rows are left unchanged")
 
 
+def test_a_remark_on_the_data_names_its_site(caplog):
+    sites = hospitals()
+    sites["site-3"].loc[0, "outcome"] = None
+    simulate(job(), sites)
+    assert [message.partition(":")[0] for message in caplog.messages] == ["site-3"]
+
+
 def test_bad_data_names_its_site_and_leaves_no_folder(tmp_path):
     sites = hospitals()
     del sites["site-3"]["age"]

@@ -127,7 +127,10 @@ class Sampler:
         if self._method == "smote-tomek":
             cleaner = TomekLinks(sampling_strategy="all")
         elif self._method == "smote-enn":
-            cleaner = EditedNearestNeighbours(sampling_strategy="all", n_neighbors=_ENN_NEIGHBOURS)
+            # Wilson's own rule. The library's default, a unanimous vote, drops far more real rows.
+            cleaner = EditedNearestNeighbours(
+                sampling_strategy="all", n_neighbors=_ENN_NEIGHBOURS, kind_sel="mode"
+            )
         else:
             return rows
         blocks = self._deal(rows, math.ceil(len(rows) / BLOCK_ROWS))

@@ -73,4 +73,7 @@ def _about_training(result: "Result") -> Iterator[str]:
     elif result.history.curve.get(1) and result.flcr is None and fitted.best_round is None:
         yield "The loss had not settled when training ended. More rounds may give a better model."
     if job.imbalance.resampling == "nearmiss":
-        yield "NearMiss drops the typical majority rows. Compare this model with one without it."
+        yield (
+            "NearMiss drops the typical majority rows, which can ruin the ranking and reverse "
+            "effects. Compare this model with one that was trained without it."
+        )
