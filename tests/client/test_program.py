@@ -77,8 +77,7 @@ def test_sites_may_come_and_go_between_any_steps(algorithm):
 
 def test_a_round_moves_little(run):
     step = run.steps[run.kinds.index("train") + 1]
-    downloaded = {name: step.outcome.changed[name] for name in step.plan.needs if name == "model"}
-    assert set(step.outcome.changed) & set(step.outcome.next.needs) == set(downloaded)
+    assert set(step.outcome.changed) & set(step.outcome.next.needs) == {"model"}
     assert sum(map(len, step.outcome.changed.values())) < 500
     assert step.plan.vector_bits < 12 * 3067
 

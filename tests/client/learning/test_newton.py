@@ -70,10 +70,17 @@ def test_on_the_stroke_trial_it_matches_statsmodels_within_eight_rounds(public_d
         reference = rows[group][column.levels.index(column.mode)]
         contrasts += [row - reference for row in rows[group] if (row != reference).any()]
     pooled = model.fit(method="newton", disp=0).t_test(np.array(contrasts))
-    # The trial defines this stroke type by that deficit, so no fit can tell their effects apart.
+    # These two differ in only a few patients, none of whom dies in the training rows.
     found = run.fitted.coefficients
     doubts = {(each.column, each.level): each.note for each in found if each.note}
-    assert doubts == {("RDEF7", "Y"): COLLINEAR, ("STYPE", "POCS"): COLLINEAR}
+    assert doubts == {("RDEF7", "Y"): UNBOUNDED, ("STYPE", "POCS"): UNBOUNDED}
+    names = list(data["categorical"])
+    deficit, kind = (train.categorical[:, names.index(name)] for name in ("RDEF7", "STYPE"))
+    differ = (deficit == data["categorical"]["RDEF7"].index("Y")) != (
+        kind == data["categorical"]["STYPE"].index("POCS")
+    )
+    assert differ.any()
+    assert not train.labels[differ].any()
     valid = np.array([each.note is None for each in found])
     assert_matches(list(compress(found, valid)), pooled.effect[valid], pooled.sd[valid])
 
