@@ -22,13 +22,16 @@ def holds_image_set(source: Path) -> bool:
 def load_image_set(source: Path) -> ImageSet:
     """`source` is a published set's folder or first training file, or what a site may hold."""
     with explaining_failure(source):
-        for depth in ("", "*/", "*/*/"):  # archives and other tools add folders, as in MNIST/raw
-            if published := _published(source, depth):
-                break
+        published = published_sets(source)
         if len(published) > 1:
             places = quoted(str(place.relative_to(source)) for place in published)
             raise DataError(f"{source} holds several sets of images: {places}. Name one of them.")
         return published.popitem()[1]() if published else _own_images(source)
+
+
+def published_sets(source: Path) -> dict[Path, Callable[[], ImageSet]]:
+    """A reader for each place. Archives and other tools add folders, as in `MNIST/raw`."""
+    return _published(source, "") or _published(source, "*/") or _published(source, "*/*/")
 
 
 def _published(source: Path, depth: str) -> dict[Path, Callable[[], ImageSet]]:
