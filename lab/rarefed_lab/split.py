@@ -111,12 +111,11 @@ def split_table(
     labels = read_labels(column, labelling)
     patients = number_patients(table.column(patient_id)) if patient_id else None
     if isinstance(scheme, ByColumn):
-        sites = _by_column(table, scheme, patients)
+        sites = by_column(table, scheme, patients)
     else:
-        rng = np.random.default_rng(seed)
-        dealt = _deal(table, labelling.classes, labels, patients, scheme, rng)
-        digits = max(2, len(str(len(dealt))))
-        sites = {f"site-{i:0{digits}}": rows for i, rows in enumerate(dealt, start=1)}
+        sites = deal_rows(labelling.classes, labels, patients, scheme, seed)
+        if dropped := len(labels) - sum(map(len, sites.values())):
+            table.origin.note(f"left out {counted(dropped, 'row')}: over the ratio, or unlabelled.")
         if patients is None and (name := repeating_patient_id([table], table.names)):
             table.origin.note(f"to keep each patient at one site, add --patient-id {name!r}.")
     write_sites(table, sites, source, out)
@@ -131,7 +130,7 @@ def split_table(
     return Split(labelling.classes, counts, table.origin.notes)
 
 
-def _by_column(table: Table, scheme: ByColumn, patients: Indexes | None) -> dict[str, Indexes]:
+def by_column(table: Table, scheme: ByColumn, patients: Indexes | None) -> dict[str, Indexes]:
     column = table.column(scheme.column)
     levels = Pool(scheme.column, [column]).levels
     groups = levels.codes if patients is None else _first_groups(levels.codes, patients)
@@ -168,14 +167,14 @@ def _first_groups(groups: Indexes, patients: Indexes) -> Indexes:
     return group_of[patients]
 
 
-def _deal(
-    table: Table,
+def deal_rows(
     classes: tuple[str, ...],
     labels: Indexes,
     patients: Indexes | None,
     scheme: ByDirichlet | ByRatio,
-    rng: np.random.Generator,
-) -> list[Indexes]:
+    seed: int,
+) -> dict[str, Indexes]:
+    rng = np.random.default_rng(seed)
     if isinstance(scheme, ByDirichlet):
         rows = np.arange(len(labels))
         deal = partial(partition.by_dirichlet, sites=scheme.sites, alpha=scheme.alpha, rng=rng)
@@ -184,8 +183,6 @@ def _deal(
         if scheme.ratio is not None:
             minority = _minority(classes, labels[rows], scheme.minority)
             rows = rows[partition.thin_to_ratio(labels[rows], scheme.ratio, minority, rng)]
-        if dropped := len(labels) - len(rows):
-            table.origin.note(f"left out {counted(dropped, 'row')}: over the ratio, or unlabelled.")
         each = scheme.classes_per_site or len(classes)
         deal = partial(partition.by_classes, sites=scheme.sites, classes_per_site=each, rng=rng)
     # Rows without a label are dealt like the commonest class.
@@ -193,7 +190,8 @@ def _deal(
     sites = (
         deal(known) if patients is None else partition.keeping_patients(deal, known, patients[rows])
     )
-    return [rows[site] for site in sites]
+    digits = max(2, len(str(len(sites))))
+    return {f"site-{i:0{digits}}": rows[site] for i, site in enumerate(sites, start=1)}
 
 
 def _minority(classes: tuple[str, ...], labels: Indexes, named: Sequence[str]) -> list[int]:
