@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint stubs
+.PHONY: demo test test-long lint stubs
 
 demo: .venv/demo.installed
 	$(BIN)/rarefed demo
 
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-long: .venv/dev.installed
+	$(BIN)/pytest -rP --show-capture=stdout -m long tests
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

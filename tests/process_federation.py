@@ -11,8 +11,10 @@ import pandas as pd
 from prometheus_client.parser import text_string_to_metric_families
 
 from rarefed_common.authority import create_consortium
+from rarefed_common.wire import has_ended
 from rarefed_lab.operator import Operator
 from rarefed_lab.processes import Daemon
+from rarefed_proto.coordinator_pb2 import JobStatus
 
 JOB = """
 [data]
@@ -95,6 +97,17 @@ class ProcessFederation:
         return self._start(
             site, "client", "--server", self.address, "--data", self.data[site], *options
         )
+
+    def start_all(self):
+        for site in self.sites:
+            self.start_site(site)
+        self.start_coordinator()
+        self.wait_for_sites()
+
+    def finish(self, job_id, seconds=90):
+        wait_until(lambda: time.sleep(0.1) or has_ended(self.job(job_id)), seconds)
+        assert self.job(job_id).state == JobStatus.FINISHED, self.job(job_id).message
+        return self.operator.export(job_id)
 
     def kill(self, name):
         self.daemons.pop(name).kill()

@@ -10,5 +10,9 @@ if TYPE_CHECKING:
 
 
 def show_result(result: "Result", out: Path) -> None:
-    scores = "  ".join(f"{name} {result.metrics[name]:.4f}" for name in ("auc", "f1"))
+    measured = {name: result.metrics.get(name) for name in ("auc", "f1")}
+    scores = "  ".join(
+        f"{name} {'undefined' if value is None else f'{value:.4f}'}"
+        for name, value in measured.items()
+    )
     typer.echo(f"{scores}\nModel: {out / 'model'}\nReport: {out / 'report.html'}")

@@ -13,7 +13,6 @@ from rarefed_common.bundle import KEYS_FILE, load_bundle
 from rarefed_common.channel import client_options
 from rarefed_common.job import load_job
 from rarefed_common.signed_job import sign_job
-from rarefed_common.wire import has_ended
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.coordinator_pb2_grpc import CoordinatorStub
@@ -36,12 +35,6 @@ def federation(tmp_path_factory):
 
 def submit(federation, *overrides):
     return federation.operator.submit(load_job(federation.job_file, overrides))
-
-
-def finish(federation, job_id):
-    wait_until(lambda: has_ended(federation.job(job_id)))
-    assert federation.job(job_id).state == api.JobStatus.FINISHED
-    return federation.operator.export(job_id)
 
 
 def channel(federation, identity):
@@ -100,7 +93,7 @@ def test_a_site_killed_mid_round_does_not_stop_the_job_and_joins_again(federatio
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_restarted_coordinator_reaches_the_same_model(federation, how):
-    undisturbed = finish(federation, submit(federation, "training.rounds=12"))
+    undisturbed = federation.finish(submit(federation, "training.rounds=12"))
     job_id = submit(federation, "training.rounds=12", "federation.pause_seconds=0.05")
     wait_until(lambda: federation.job(job_id).round >= 3)
     process = federation.daemons["coordinator"].process
@@ -109,7 +102,7 @@ def test_a_restarted_coordinator_reaches_the_same_model(federation, how):
     assert "Traceback" not in federation.daemons["coordinator"].log.read_text()
     federation.kill("coordinator")
     federation.start_coordinator()
-    assert finish(federation, job_id).parts == undisturbed.parts
+    assert federation.finish(job_id).parts == undisturbed.parts
 
 
 def test_a_site_stops_cleanly_on_sigterm(federation):

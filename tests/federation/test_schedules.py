@@ -1,9 +1,5 @@
-"""Seeded schedules of lost, late and repeated messages, hangs and restarts.
+"""Seeded schedules of lost, late and repeated messages, hangs and restarts."""
 
-SCHEDULES=5000 runs more of them.
-"""
-
-import os
 import random
 from collections import defaultdict
 from unittest import mock
@@ -14,9 +10,6 @@ from rarefed_client.protocol.member import Member
 from rarefed_common.encoding import decode
 from rarefed_proto.coordinator_pb2 import JobStatus
 from tests.memory_federation import LAYOUT, MemoryFederation, toy_job, toy_values
-
-SCHEDULES = int(os.environ.get("SCHEDULES", 300))
-BATCHES = 5
 
 
 def disturb(federation, rng):
@@ -80,7 +73,9 @@ def run_schedule(key, seed):
 
 
 @pytest.mark.timeout(3000)
-@pytest.mark.parametrize("batch", range(BATCHES))
-def test_every_opened_sum_is_right_and_unique_and_the_job_ends(small_key, batch):
-    short_handed = sum(run_schedule(small_key, seed) for seed in range(batch, SCHEDULES, BATCHES))
-    assert short_handed > 0
+@pytest.mark.parametrize(
+    "seeds", [range(200), pytest.param(range(200, 3000), marks=pytest.mark.long)]
+)
+def test_every_opened_sum_is_right_and_unique_and_the_job_ends(small_key, seeds):
+    short_handed = sum(run_schedule(small_key, seed) for seed in seeds)
+    assert short_handed > len(seeds) / 10

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from rarefed_lab.demo import METHODS
-from tests.process_federation import JOB, rarefed, wait_until, write_site
+from tests.process_federation import JOB, free_address, rarefed, wait_until, write_site
 
 
 @pytest.fixture
@@ -34,7 +34,9 @@ def total_bytes(result):
         ["training.sites_per_round=3", "training.batch_size=32", "training.seed=7"],
     ],
 )
-def test_simulate_gives_the_same_model_as_run_bit_for_bit(inputs, tmp_path, settings):
+def test_simulate_gives_the_same_model_as_run_bit_for_bit(inputs, tmp_path, monkeypatch, settings):
+    for variable in ("grpc_proxy", "https_proxy", "http_proxy"):  # a local run must ignore them
+        monkeypatch.setenv(variable, f"http://{free_address()}")
     options = [word for s in [*settings, "training.rounds=10"] for word in ("--set", s)]
     results = {}
     for command in ("run", "simulate"):
