@@ -6,29 +6,61 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rarefed_client.images import holds_images
+from rarefed_client.images.collection import describe_shape
+from rarefed_client.images.reading import find_images, match_images
 from rarefed_client.learning.split import derive_seed, split_rows
 from rarefed_client.records import MISSING, Records
 from rarefed_client.resampling import fallback_for
 from rarefed_client.tables import site_name
 from rarefed_client.tables.matching import Match, match_table
 from rarefed_client.tables.table import counted, quoted
+from rarefed_common.errors import DataError
+from rarefed_common.image_schema import ImageSchema
 from rarefed_common.job import Job
 from rarefed_common.schema import TableSchema
 
 
 def check_file(job: Job, path: Path) -> Iterator[str]:
     """The lines of a report. Raises DataError if the file does not fit the job."""
-    match = match_table(path, job.data)
+    if isinstance(job.data, ImageSchema):
+        return _check_images(job, job.data, path)
+    if holds_images(path):
+        raise DataError(f"The job is for a table, which {path} is not. Name a table's file.")
+    return _check_table(job, job.data, path)
+
+
+def _check_table(job: Job, schema: TableSchema, path: Path) -> Iterator[str]:
+    match = match_table(path, schema)
     records = match.records
     assert records.labels is not None
     size = counted(len(records), "row")
     if records.patients is not None:
         size += f" of {counted(records.patients.max() + 1, 'patient')}"
     yield f"{path} fits the job {job.name!r}: {size}."
-    yield from ("", *aligned(_class_rows(job.data, records.labels)))
-    yield from ("", *aligned(_column_rows(job.data, match), left=(0, 2)))
+    yield from ("", *aligned(_class_rows((schema.label, "rows"), schema.classes, records.labels)))
+    yield from ("", *aligned(_column_rows(schema, match), left=(0, 2)))
     yield from ("", _resampling(job, records, site_name(path)))
     yield from (f"Note: {note}" for note in match.notes)
+
+
+def _check_images(job: Job, schema: ImageSchema, path: Path) -> Iterator[str]:
+    found = find_images(path)
+    images = match_images(found, schema)
+    assert images.labels is not None
+    yield f"{path} fits the job {job.name!r}: {counted(len(images), 'image')}."
+    yield from ("", *aligned(_class_rows(("class", "images"), schema.classes, images.labels)), "")
+    sizes = found.pictures.shapes().most_common()
+    stored = ", ".join(f"{describe_shape(shape)} ({count:,})" for shape, count in sizes[:3])
+    others = f", and {counted(len(sizes) - 3, 'other size')}" if len(sizes) > 3 else ""
+    yield f"Stored as {stored}{others}. The job reads them as {describe_shape(schema.shape)}."
+    if images.held_out is None:
+        yield f"Held out: a random {job.evaluation.test_share:.0%}."
+    else:
+        yield f"Held out: the {counted(images.held_out.sum(), 'image')} that the data sets apart."
+    if blank := np.count_nonzero(~np.ptp(images.pixels, axis=(2, 3)).any(axis=1)):
+        yield f"Note: {counted(blank, 'image')} of one plain shade. Check how they were exported."
+    yield from (f"Note: {note}" for note in found.notes)
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> Iterator[str]:
@@ -46,11 +78,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _class_rows(schema: TableSchema, labels: NDArray[np.int64]) -> list[tuple[str, str, str]]:
-    counts = np.bincount(labels, minlength=len(schema.classes))
-    return [(printable(schema.label), "rows", "prevalence")] + [
+def _class_rows(
+    titles: tuple[str, str], classes: Sequence[str], labels: NDArray[np.int64]
+) -> list[tuple[str, ...]]:
+    counts = np.bincount(labels, minlength=len(classes))
+    return [(*map(printable, titles), "prevalence")] + [
         (printable(name), f"{count:,}", f"{count / len(labels):.1%}")
-        for name, count in zip(schema.classes, counts, strict=True)
+        for name, count in zip(classes, counts, strict=True)
     ]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from rarefed_common.limits import MAX_CLASSES
-from rarefed_common.schema import Section, Text, _refuse_repeats
+from rarefed_common.schema import Section, Text, refuse_repeats
 from rarefed_common.spelling import level_key
 
 MAX_SIDE = 1024
@@ -28,5 +28,5 @@ class ImageSchema(Section):
     @field_validator("classes")
     @classmethod
     def _check_classes(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
-        _refuse_repeats(map(level_key, classes), "the classes")
+        refuse_repeats(map(level_key, classes), "the classes")
         return classes

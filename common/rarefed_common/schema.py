@@ -48,7 +48,7 @@ class Labelling(Section):
             if name is not None and name not in self.classes:
                 raise ValueError(f"{name!r} is not one of the classes {list(self.classes)}")
         values = [value for values in self.label_values.values() for value in values]
-        _refuse_repeats(map(level_key, (*self.classes, *values)), "classes and label_values")
+        refuse_repeats(map(level_key, (*self.classes, *values)), "classes and label_values")
         if self.positive_when and (len(self.classes) != 2 or values or self.other_labels):
             raise ValueError("positive_when needs two classes, and no label_values or other_labels")
         return self
@@ -74,13 +74,13 @@ class TableSchema(Labelling):
             raise ValueError(f"the label {self.label!r} cannot also be a feature or the patient id")
         if self.patient_id in self.features:
             raise ValueError(f"the patient id {self.patient_id!r} cannot also be a feature")
-        _refuse_repeats(self.features, "the columns")
+        refuse_repeats(self.features, "the columns")
         for name, levels in self.categorical.items():
-            _refuse_repeats(map(level_key, levels), f"the levels of {name!r}")
+            refuse_repeats(map(level_key, levels), f"the levels of {name!r}")
         return self
 
 
-def _refuse_repeats(items: Iterable[str], where: str) -> None:
+def refuse_repeats(items: Iterable[str], where: str) -> None:
     for item, count in Counter(items).items():
         if count > 1:
             raise ValueError(f"{item!r} is listed twice among {where}")

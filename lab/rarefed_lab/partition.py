@@ -71,16 +71,7 @@ def by_classes(
 ) -> list[Indexes]:
     """Each site gets `classes_per_site` classes, and each class is shared evenly by its sites."""
     members = list(_members(labels).values())
-    if not 1 <= classes_per_site <= len(members) <= sites * classes_per_site:
-        raise RarefedError(
-            f"{sites} sites of {classes_per_site} classes each cannot hold {len(members)} classes."
-            f" Choose {math.ceil(len(members) / sites)} to {len(members)} classes per site."
-        )
-    holders: list[list[int]] = [[] for _ in members]
-    for site in range(sites):
-        load = np.array([len(holding) for holding in holders]) + rng.random(len(members))
-        for label in np.argsort(load)[:classes_per_site]:
-            holders[label].append(site)
+    holders = class_holders(len(members), sites, classes_per_site, rng)
     site_of = np.empty(len(labels), np.int64)
     for rows, holding in zip(members, holders, strict=True):
         if len(rows) < len(holding):
@@ -90,6 +81,35 @@ def by_classes(
             )
         site_of[rng.permutation(rows)] = np.resize(rng.permutation(holding), len(rows))
     return list(_members(site_of).values())
+
+
+def class_holders(
+    classes: int, sites: int, classes_per_site: int, rng: np.random.Generator
+) -> list[list[int]]:
+    """The sites of each class: at random, with every class and pair of classes about as frequent.
+
+    Left to chance, the number of sites that hold only rare classes moves WCS by 0.03 between seeds.
+    """
+    if not 1 <= classes_per_site <= classes <= sites * classes_per_site:
+        raise RarefedError(
+            f"{sites} sites of {classes_per_site} classes each cannot hold {classes} classes."
+            f" Choose {math.ceil(classes / sites)} to {classes} classes per site."
+        )
+    holders: list[list[int]] = [[] for _ in range(classes)]
+    meetings = np.zeros((classes, classes), np.int64)  # its diagonal is each class's sites
+    for site in range(sites):
+        luck, own = rng.random(classes), np.zeros(classes, np.bool_)
+        for _ in range(classes_per_site):
+            label = np.lexsort((luck, meetings[own].sum(axis=0), meetings.diagonal(), own))[0]
+            own[label] = True
+            holders[label].append(site)
+        meetings += np.outer(own, own)
+    return holders
+
+
+def numbered_sites(count: int) -> list[str]:
+    """Names that sort in the order of their numbers."""
+    return [f"site-{number:0{max(2, len(str(count)))}}" for number in range(1, count + 1)]
 
 
 def keeping_patients(

@@ -114,9 +114,7 @@ def _by_writer(
     home = dict(zip(writers, rng.permutation(len(writers)) % sites, strict=True))
     site_of = np.array([home.get(writer, _NOWHERE) for writer in image_set.writers.tolist()])
     present = np.unique(image_set.labels[~image_set.is_test])
-    tickets = np.repeat(present, sites)
-    dealt = partition.by_classes(tickets, sites, classes_per_site, rng)
-    holders = [[i for i, own in enumerate(dealt) if label in tickets[own]] for label in present]
+    holders = partition.class_holders(len(present), sites, classes_per_site, rng)
     for label, holding in zip(present, holders, strict=True):
         foreign = (image_set.labels == label) & ~np.isin(site_of, holding)
         site_of[foreign & ~image_set.is_test] = _NOWHERE
@@ -172,10 +170,8 @@ def _with_test_set(
         if len(rows := rng.permutation(np.flatnonzero(free))):
             site_of[rows] = homes[_evenly(len(homes), len(rows), rng)]
     return {
-        f"site-{site + 1:0{max(2, len(str(sites)))}}": image_set.take(
-            np.flatnonzero(site_of == site)
-        )
-        for site in range(sites)
+        name: image_set.take(np.flatnonzero(site_of == site))
+        for site, name in enumerate(partition.numbered_sites(sites))
     }
 
 

@@ -1,9 +1,10 @@
-"""The rows of one table written as a CSV file per site, with every cell's text unchanged."""
+"""A file per site, all written or none. A table's cells keep their text."""
 
 import csv
 import filecmp
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,22 +38,29 @@ def file_names(texts: Sequence[str]) -> list[str]:
     return names
 
 
-def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path) -> None:
-    """All files or none, and never over or beside other data: `out/*.csv` must be these sites."""
+@contextmanager
+def all_or_none(out: Path, patterns: Sequence[str], inputs: Sequence[Path]) -> Iterator[Path]:
+    """A folder whose files then move to `out`, never over or beside others that fit `patterns`."""
     out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".split-", dir=out) as folder:
+        drafts = Path(folder)
+        yield drafts
+        _refuse_other_data(out, drafts, patterns, [path.resolve() for path in inputs])
+        for new in drafts.iterdir():
+            new.replace(out / new.name)
+
+
+def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path) -> None:
     cells = pa.table(
         {str(i): _text(table.column_at(i, name)) for i, name in enumerate(table.names)}
     )
-    with tempfile.TemporaryDirectory(prefix=".split-", dir=out) as folder:
-        drafts = Path(folder)
+    patterns = ("*.csv", "*.csv.toml", FOLDER_SETTINGS)
+    with all_or_none(out, patterns, inputs=[source, settings_file(source)]) as drafts:
         settings = _settings_for_sites(table)
         for name, rows in sites.items():
             _write_csv(drafts / f"{name}.csv", table.names, cells, rows)
             if settings:
                 settings_file(drafts / f"{name}.csv").write_text(settings, encoding="utf-8")
-        _refuse_other_data(out, drafts, source)
-        for new in drafts.iterdir():
-            new.replace(out / new.name)
 
 
 def _text(column: Column) -> pa.ChunkedArray:
@@ -62,9 +70,10 @@ def _text(column: Column) -> pa.ChunkedArray:
     return pc.replace_substring(column.text(), ".", ",")
 
 
-def _refuse_other_data(out: Path, drafts: Path, source: Path) -> None:
-    inputs = (source.resolve(), settings_file(source).resolve())
-    for old in sorted([*out.glob("*.csv"), *out.glob("*.csv.toml"), *out.glob(FOLDER_SETTINGS)]):
+def _refuse_other_data(
+    out: Path, drafts: Path, patterns: Sequence[str], inputs: list[Path]
+) -> None:
+    for old in sorted(path for pattern in patterns for path in out.glob(pattern)):
         new = drafts / old.name
         harmless = filecmp.cmp(old, new, shallow=False) if new.exists() else old.resolve() in inputs
         if not harmless:

@@ -190,8 +190,8 @@ def deal_rows(
     sites = (
         deal(known) if patients is None else partition.keeping_patients(deal, known, patients[rows])
     )
-    digits = max(2, len(str(len(sites))))
-    return {f"site-{i:0{digits}}": rows[site] for i, site in enumerate(sites, start=1)}
+    names = partition.numbered_sites(len(sites))
+    return {name: rows[site] for name, site in zip(names, sites, strict=True)}
 
 
 def _minority(classes: tuple[str, ...], labels: Indexes, named: Sequence[str]) -> list[int]:

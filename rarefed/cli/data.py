@@ -18,7 +18,10 @@ def _names(flag: str, help: str) -> Any:
     return typer.Option(flag, metavar="A,B", help=help)
 
 
-Label = Annotated[str, typer.Option("--label", metavar="COL", help="The outcome's column.")]
+Label = Annotated[
+    str | None,
+    typer.Option("--label", metavar="COL", help="The outcome's column. Images need none."),
+]
 Positive = Annotated[
     list[str] | None,
     typer.Option(
@@ -36,8 +39,11 @@ Names = list[str] | None
 
 @app.command()
 def job(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="One or more data files.")],
-    label: Label,
+    data: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATA...", help="Tables, .npz files or folders of images."),
+    ],
+    label: Label = None,
     positive: Positive = None,
     drop: Annotated[Names, _names("--drop", "Leave these columns out.")] = None,
     features: Annotated[Names, _names("--features", "Consider only these columns.")] = None,
@@ -48,20 +54,33 @@ def job(
     name: Annotated[str | None, typer.Option(help="The job's name; else the label's.")] = None,
 ) -> None:
     """Print a job file drafted from the data. Remarks go to standard error."""
-    from rarefed_client.drafting import Wishes, draft_job
+    from rarefed_client.drafting import Wishes, draft_image_job, draft_job
+    from rarefed_lab.image_sets.loading import find_image_set, holds_image_set
 
-    wishes = Wishes(
-        label=label,
-        positive=positive or (),
-        patient_id=patient_id,
-        features=_listed(features),
-        drop=_listed(drop),
-        keep=_listed(keep),
-        numeric=_listed(numeric),
-        categorical=_listed(categorical),
-        name=name,
-    )
-    draft = draft_job(data, wishes)
+    if any(map(holds_image_set, data)):
+        sources = [find_image_set(source) for source in data]
+        _refuse_for_images(
+            drop=drop,
+            features=features,
+            keep=keep,
+            numeric=numeric,
+            categorical=categorical,
+            patient_id=patient_id,
+        )
+        draft = draft_image_job(sources, positive or (), name)
+    else:
+        wishes = Wishes(
+            label=_needed(label, data),
+            positive=positive or (),
+            patient_id=patient_id,
+            features=_listed(features),
+            drop=_listed(drop),
+            keep=_listed(keep),
+            numeric=_listed(numeric),
+            categorical=_listed(categorical),
+            name=name,
+        )
+        draft = draft_job(data, wishes)
     _remark(draft.notes)
     sys.stdout.buffer.write(draft.text.encode())  # TOML is UTF-8, whatever the terminal's encoding
 
@@ -97,37 +116,72 @@ def check(
 
 @app.command()
 def split(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="The table to split.")],
-    label: Label,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one CSV file per site.")],
-    by: Annotated[str | None, typer.Option(metavar="COL", help="A site per value.")] = None,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table or a set of images.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a CSV or .npz file per site.")],
+    label: Label = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="A site per value. For images: writer.")
+    ] = None,
     dirichlet: Annotated[
         float | None,
         typer.Option(metavar="A", help="Random class mixes: 0.1 is very uneven, 100 nearly even."),
     ] = None,
     ratio: Annotated[
         float | None,
-        typer.Option(metavar="G", help="Thin the rows to G of the majority per minority row."),
+        typer.Option(metavar="G", help="Thin a table to G to 1, or keep 1/G of minority images."),
     ] = None,
     classes_per_site: Annotated[
         int | None, typer.Option(metavar="S", min=1, help="Give each site only S classes.")
     ] = None,
-    minority: Annotated[Names, _names("--minority", "For --ratio; else the rarest class.")] = None,
+    minority: Annotated[
+        Names,
+        _names(
+            "--minority", "For --ratio; else the rarest class, or 0,1,3,6 of ten image classes."
+        ),
+    ] = None,
     sites: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=MAX_SITES, help="With --by, the N largest groups."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=MAX_SITES,
+            help="With --by, the N largest groups, or N pools of writers.",
+        ),
     ] = None,
     positive: Positive = None,
     patient_id: PatientId = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the random choices.")] = 0,
+    download: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SET", help="First fetch mnist, cifar10, femnist or femnist62 into DATA."
+        ),
+    ] = None,
 ) -> None:
-    """Split one table into a file per site, and print the sites' MID and WCS."""
-    from rarefed_lab.split import choose_scheme, describe, split_table
+    """Split a table or a set of images into a file per site, and print their MID and WCS."""
+    from rarefed_lab.image_sets.loading import holds_image_set
 
-    scheme = choose_scheme(by, dirichlet, ratio, classes_per_site, _listed(minority), sites)
-    result = split_table(data, out, scheme, label, positive or (), patient_id, seed)
-    _remark(result.notes)
-    _say(describe(result))
+    options = (by, dirichlet, ratio, classes_per_site, _listed(minority), sites)
+    if download or holds_image_set(data):
+        from rarefed_lab.image_sets.download import download_set
+        from rarefed_lab.split_images import choose_image_scheme, describe_images, split_images
+
+        _refuse_for_images(positive=positive, patient_id=patient_id)
+        scheme = choose_image_scheme(*options)
+        if download:
+            download_set(download, data, lambda line: _remark([line]))
+        images = split_images(data, out, scheme, seed)
+        _remark(images.notes)
+        _say(describe_images(images))
+    else:
+        from rarefed_lab.split import choose_scheme, describe, split_table
+
+        label = _needed(label, [data])
+        table = split_table(
+            data, out, choose_scheme(*options), label, positive or (), patient_id, seed
+        )
+        _remark(table.notes)
+        _say(describe(table))
 
 
 @app.command()
@@ -140,6 +194,22 @@ def mimic(
 
     table = write_table(folder, out)
     print(f"{out}: {len(table):,} stays, {table[LABEL].sum():,} deaths. The label is {LABEL}.")
+
+
+def _needed(label: str | None, tables: list[Path]) -> str:
+    if label is not None:
+        return label
+    if absent := [path for path in tables if not path.exists()]:
+        raise RarefedError(f"{absent[0]} does not exist.")
+    raise RarefedError("A table needs --label COL, the name of its outcome's column.")
+
+
+def _refuse_for_images(**options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise RarefedError(
+                f"--{name.replace('_', '-')} is for tables. Leave it out for images."
+            )
 
 
 def _listed(options: Names) -> list[str]:
@@ -155,6 +225,6 @@ def _say(lines: Iterable[str]) -> None:
         )
 
 
-def _remark(notes: list[str]) -> None:
+def _remark(notes: Iterable[str]) -> None:
     for note in notes:
         print(note, file=sys.stderr)

@@ -22,7 +22,7 @@ from rarefed_client.tables.sources import origin_of, read_table
 from rarefed_client.tables.table import Table, counted, positions_of, quoted
 from rarefed_common.errors import DataError
 from rarefed_common.job import Job, make_job
-from rarefed_common.schema import Labelling
+from rarefed_common.schema import Labelling, TableSchema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,9 +92,10 @@ def draft_job(sources: "Sequence[Path | pd.DataFrame]", wishes: Wishes) -> Draft
         "categorical": found.categorical,
     }
     job = make_job({"name": wishes.name or safe_name(wishes.label) or "job", "data": data})
+    assert isinstance(job.data, TableSchema)
     read_notes = [note for table in tables for note in table.origin.notes]
-    notes = [*read_notes, *_summary(job, labels, found), *found.notes]
-    return Draft(job, job_text(job, found.remarks, found.left_out), notes)
+    notes = [*read_notes, *_summary(job.data, labels, found), *found.notes]
+    return Draft(job, job_text(job, job.data, found.remarks, found.left_out), notes)
 
 
 def _column_names(tables: Sequence[Table]) -> list[str]:
@@ -220,8 +221,7 @@ def _feature(
     return columns.as_numeric(pool) if is_numeric else columns.as_categorical(pool, patients)
 
 
-def _summary(job: Job, labels: NDArray[np.int64], found: _Findings) -> list[str]:
-    schema = job.data
+def _summary(schema: TableSchema, labels: NDArray[np.int64], found: _Findings) -> list[str]:
     outcome = (
         f"the classes are {quoted(schema.classes, 10)}; for two, name the outcome with --positive"
     )

@@ -6,10 +6,12 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
+from rarefed_common.image_schema import ImageSchema
 from rarefed_common.job import Job
 from rarefed_common.schema import TableSchema
 
 _WIDTH = 100
+_WARNING = "# Read this draft before you share it: the coordinator and every site will see it."
 _SHOWN = {
     "training": {
         "algorithm": "",
@@ -24,14 +26,16 @@ _SHOWN = {
 }
 
 
-def job_text(job: Job, remarks: Mapping[str, str], left_out: Mapping[str, str]) -> str:
+def job_text(
+    job: Job, schema: TableSchema, remarks: Mapping[str, str], left_out: Mapping[str, str]
+) -> str:
     """`remarks` and `left_out` give a comment and a reason, by column."""
     lines = [
-        "# Read this draft before you share it: the coordinator and every site will see it.",
+        _WARNING,
         "# Every column must be known at the time of prediction.",
         f"name = {_toml(job.name)}",
-        *_labelling(job.data),
-        *_features(job.data, remarks),
+        *_labelling(schema),
+        *_features(schema, remarks),
     ]
     if left_out:
         lines += ["", "# Left out. To use one all the same, draft again with --keep."]
@@ -41,10 +45,29 @@ def job_text(job: Job, remarks: Mapping[str, str], left_out: Mapping[str, str]) 
     return "\n".join(lines) + "\n"
 
 
+def image_job_text(job: Job, schema: ImageSchema) -> str:
+    training = {key: text for key, text in _SHOWN["training"].items() if key != "algorithm"}
+    lines = [
+        _WARNING,
+        f"name = {_toml(job.name)}",
+        *("", "[data]", f"kind = {_toml(schema.kind)}", _classes(schema.classes)),
+        "# Every site converts its images to this size.",
+        *(f"height = {schema.height}", f"width = {schema.width}"),
+        f"channels = {schema.channels}  # 1 is grey, 3 is colour",
+        *("", "[model]", f"kind = {_toml(job.model.kind)}"),
+        *("", "[training]", *_settings(job, "training", training)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _classes(classes: tuple[str, ...]) -> str:
+    outcome = "  # the second is the outcome of interest" if len(classes) == 2 else ""
+    return f"classes = {_list(classes)}{outcome}"
+
+
 def _labelling(schema: TableSchema) -> Iterator[str]:
     yield from ("", "[data]", f"label = {_toml(schema.label)}")
-    outcome = "  # the second is the outcome of interest" if len(schema.classes) == 2 else ""
-    yield f"classes = {_list(schema.classes)}{outcome}"
+    yield _classes(schema.classes)
     for name, values in schema.label_values.items():
         yield f"label_values.{_key(name)} = {_list(values)}"
     if schema.other_labels:

@@ -11,9 +11,6 @@ from rarefed_common.errors import DataError
 from rarefed_common.image_schema import MAX_SIDE, ImageSchema
 from rarefed_common.limits import MAX_CLASSES
 
-DRAFT_SIDE = 64
-"""The longer side of a drafted job's images, at most. The network grows with their area."""
-
 
 def common_shape(shapes: Counter[Shape], longest: int = MAX_SIDE) -> Shape:
     """The most frequent size, shrunk to `longest` if need be, and the most channels of any."""

@@ -10,6 +10,8 @@ _SUFFIXES = re.compile(r"(\.(csv|tsv|tab|txt|data?|parquet|pq|xlsx|xlsm|npz))?(\
 
 def site_name(path: Path) -> str:
     """The name of the site whose data is in `path`: `St Mary.csv.gz` gives `St-Mary`."""
+    if path.name in ("", ".."):
+        path = path.resolve()
     return safe_name(_SUFFIXES.sub("", path.name, count=1)) or "site"
 
 

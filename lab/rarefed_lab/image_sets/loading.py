@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from rarefed_client.images import holds_images
+from rarefed_client.images.collection import Found
+from rarefed_client.images.pictures import Arrays
 from rarefed_client.images.reading import explaining_failure, find_images, match_images
 from rarefed_client.images.sizing import common_shape, schema_for
 from rarefed_client.tables.table import quoted
@@ -27,6 +29,14 @@ def load_image_set(source: Path) -> ImageSet:
             places = quoted(str(place.relative_to(source)) for place in published)
             raise DataError(f"{source} holds several sets of images: {places}. Name one of them.")
         return published.popitem()[1]() if published else _own_images(source)
+
+
+def find_image_set(source: Path) -> Found:
+    """As `find_images`, for a published set too."""
+    if not published_sets(source):
+        return find_images(source)
+    whole = load_image_set(source)
+    return Found(source, Arrays(source, whole.pixels), whole.classes, whole.labels, whole.held_out)
 
 
 def published_sets(source: Path) -> dict[Path, Callable[[], ImageSet]]:
