@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from rarefed_client.imbalance import lrid, mcs, mid, wcs
     from rarefed_common.errors import RarefedError
     from rarefed_common.job import Job
-    from rarefed_lab.model import Model
+    from rarefed_lab.model import ImageModel, Model
     from rarefed_lab.results import Result
 
 __all__ = [
+    "ImageModel",
     "Job",
     "Model",
     "RarefedError",
@@ -39,7 +40,7 @@ _HOMES = {
     "rarefed_client.imbalance": ("lrid", "mcs", "mid", "wcs"),
     "rarefed_common.errors": ("RarefedError",),
     "rarefed_common.job": ("Job",),
-    "rarefed_lab.model": ("Model",),
+    "rarefed_lab.model": ("ImageModel", "Model"),
     "rarefed_lab.results": ("Result",),
 }
 

@@ -12,11 +12,10 @@ import pandas as pd
 from rarefed.jobs import Settings, Tables, list_tables, load_job
 from rarefed_client.tables import site_name
 from rarefed_client.tables.names import safe_name
-from rarefed_client.tables.sources import origin_of
 from rarefed_common.job import Job
 from rarefed_lab.progress import show_progress
 from rarefed_lab.results import Result
-from rarefed_lab.sites import check_sites
+from rarefed_lab.sites import check_sites, check_source
 
 
 def simulate(
@@ -27,18 +26,28 @@ def simulate(
     settings: Settings | None = None,
     device: str = "auto",
     threads: int = 1,
+    allow_factory: str | None = None,
     progress: bool = True,
 ) -> Result:
     """Train in this process, without encryption. The model equals `run`'s bit for bit.
 
-    `sites` are DataFrames or files, in a list or by site name. Nothing is written without `out`.
+    `sites` are DataFrames, files or folders of images, in a list or by site name. Nothing is
+    written without `out`. A job that names a factory runs only if `allow_factory` names it too.
     """
     from rarefed_lab.simulate import simulate
 
     job = load_job(job, settings)
     tables, folder = _name_tables(job, sites), None if out is None else Path(out)
     with show_progress(job) if progress else nullcontext() as on_step:
-        return simulate(job, tables, folder, device=device, threads=threads, on_step=on_step)
+        return simulate(
+            job,
+            tables,
+            folder,
+            device=device,
+            threads=threads,
+            allow_factory=allow_factory,
+            on_step=on_step,
+        )
 
 
 def run(
@@ -49,6 +58,7 @@ def run(
     settings: Settings | None = None,
     device: str = "auto",
     threads: int = 1,
+    allow_factory: str | None = None,
 ) -> Result:
     """Train in a real federation on this machine: separate processes, TLS and Paillier.
 
@@ -59,8 +69,10 @@ def run(
     job = load_job(job, settings)
     tables, folder = _name_tables(job, sites), None if out is None else Path(out)
     with tempfile.TemporaryDirectory(prefix="rarefed-") as scratch:
-        files = {site: _as_file(table, Path(scratch), site) for site, table in tables.items()}
-        return run_job(job, files, folder, device=device, threads=threads)
+        files = {site: _as_file(job, table, Path(scratch), site) for site, table in tables.items()}
+        return run_job(
+            job, files, folder, device=device, threads=threads, allow_factory=allow_factory
+        )
 
 
 def _name_tables(job: Job, sites: Tables) -> dict[str, Path | pd.DataFrame]:
@@ -76,9 +88,9 @@ def _name_tables(job: Job, sites: Tables) -> dict[str, Path | pd.DataFrame]:
     return dict(zip(names, tables, strict=True))
 
 
-def _as_file(table: Path | pd.DataFrame, folder: Path, site: str) -> Path:
+def _as_file(job: Job, table: Path | pd.DataFrame, folder: Path, site: str) -> Path:
     if isinstance(table, Path):
-        origin_of(table)  # refuses a missing file before any daemon starts
+        check_source(job, table)  # before any daemon starts
         return table
     path = folder / f"{site}.parquet"
     # Parquet needs one type in a column, which only a column of objects can break.

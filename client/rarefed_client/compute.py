@@ -1,11 +1,17 @@
 """Where, and on how many threads, a site computes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from rarefed_common.errors import RarefedError
+
+
+class OutOfMemory(RarefedError):
+    """The site sits the sum out, and the job goes on without it."""
 
 
 def use_threads(count: int) -> None:
@@ -29,3 +35,19 @@ def pick_device(name: str) -> torch.device:
             "Use --device cpu, or install a driver and a CUDA build of torch."
         )
     return torch.device("cpu")
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """torch has a class of error for a full GPU, but only a message for a full main memory."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        on_device = isinstance(error, torch.OutOfMemoryError)
+        if not (on_device or isinstance(error, MemoryError) or "can't allocate" in str(error)):
+            raise
+        advice = "Free some of it, or use --device cpu." if on_device else "Free some of it."
+        raise OutOfMemory(
+            f"The {'GPU' if on_device else 'machine'} ran out of memory. "
+            f"{advice}\nA job with a lower training.batch_size or smaller images needs less."
+        ) from None

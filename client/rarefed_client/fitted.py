@@ -6,6 +6,7 @@ from typing import Self
 from rarefed_client.learning.coefficients import Coefficient, list_coefficients
 from rarefed_client.learning.coordinates import Coordinates, parameter_matrix
 from rarefed_client.learning.curves import Curves, RiskGroup
+from rarefed_client.network_model import NetworkModel
 from rarefed_client.risk_model import RiskModel
 from rarefed_client.steps.state import (
     MODEL,
@@ -44,7 +45,7 @@ Metrics = dict[str, float | None]
 class Fitted:
     """Measures are from all sites' test rows. With many classes, rates are macro averages."""
 
-    model: RiskModel
+    model: RiskModel | NetworkModel
     metrics: Metrics
     """The exported model: calibrated, at its tuned threshold."""
     metrics_at_half: Metrics
@@ -81,7 +82,7 @@ class Fitted:
         results = state.find(Results)
         if results is None:
             raise RarefedError(f"Job '{job.name}' has not finished, so it has no model yet.")
-        census, progress, model = state.read(Census), state.read(Progress), state.risk_model()
+        census, progress, model = state.read(Census), state.read(Progress), state.finished_model()
         exact = state.find(OddsRatios)
         unconverged = "Newton's method did not converge. Raise training.rounds or training.l2."
         return cls(
@@ -110,6 +111,8 @@ def _complete(measures: dict[str, float]) -> Metrics:
     return {name: measures.get(name) for name in METRICS}
 
 
-def _calibrated_coefficients(state: State, model: RiskModel) -> list[Coefficient]:
+def _calibrated_coefficients(state: State, model: RiskModel | NetworkModel) -> list[Coefficient]:
+    if isinstance(model, NetworkModel):
+        return []
     parameters = model.calibration.slope * parameter_matrix(state.tensors(MODEL))
     return list_coefficients(model.schema, model.preprocessing, state.read(Coordinates), parameters)

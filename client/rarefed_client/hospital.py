@@ -70,13 +70,13 @@ class Hospital:
 
     def program(self, job_id: str, job: Job) -> Program:
         from rarefed_client.program import SiteProgram
-        from rarefed_client.tables import read_records
+        from rarefed_client.site_data import read_data
 
         options, workdir = self._options, job_folder(self._options.state, job_id)
         if self._guarded != (job_id, job):
             self._guarded, self._program = (job_id, job), None
             self._guard = DataGuard(
-                options.data, workdir, lambda: read_records(options.data, job.data)
+                options.data, workdir, lambda: read_data(options.data, job.data)
             )
         data = self._guard.read_if_touched()
         if self._program is None:

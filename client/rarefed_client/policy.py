@@ -23,8 +23,10 @@ Fingerprint = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 class Policy(Section):
     min_cohort: int = Field(default=MIN_COHORT, ge=MIN_COHORT, le=MAX_SITES)
     allowed_models: tuple[str, ...] | None = None
+    allowed_factories: tuple[str, ...] = ()
+    """The only code that a job can make this site import."""
     allowed_columns: tuple[str, ...] | None = None
-    """Every column that a job may read, its label and patient id included."""
+    """Every column that a job may read, its label and patient id included. It rules images out."""
     require_approval: bool = False
     approved_jobs: tuple[Fingerprint, ...] = ()
 
@@ -43,7 +45,17 @@ class Policy(Section):
             raise PolicyError(
                 f"This site's policy (allowed_models) forbids the model '{job.model.kind}'."
             )
+        if job.model.factory and job.model.factory not in self.allowed_factories:
+            raise PolicyError(
+                f"The job's model is built by '{job.model.factory}', which this site's policy "
+                "does not list in allowed_factories. Add it only if you trust that code."
+            )
         if self.allowed_columns is not None:
+            if job.on_images:
+                raise PolicyError(
+                    "This site's policy (allowed_columns) allows only columns of a table, "
+                    "and the job reads images."
+                )
             forbidden = [name for name in _columns(job) if name not in self.allowed_columns]
             if forbidden:
                 more = f" and {len(forbidden) - 5} more" if len(forbidden) > 5 else ""
@@ -83,7 +95,7 @@ def approve_job(job: Job, path: Path) -> str:
 
 
 def _columns(job: Job) -> list[str]:
-    data = job.data
+    data = job.table
     patient_id = [data.patient_id] if data.patient_id else []
     return [data.label, *patient_id, *data.numeric, *data.categorical]
 

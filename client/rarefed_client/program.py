@@ -3,16 +3,27 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpz
 
-from rarefed_client.compute import pick_device
+from rarefed_client.compute import OutOfMemory, explaining_memory, pick_device
+from rarefed_client.images import Images
 from rarefed_client.records import Records
-from rarefed_client.steps import calibration, fedavg, final_test, newton, statistics
-from rarefed_client.steps.site import Site
+from rarefed_client.steps import (
+    calibration,
+    census,
+    fedavg,
+    final_test,
+    image_statistics,
+    newton,
+    statistics,
+)
+from rarefed_client.steps.image_site import ImageSite
 from rarefed_client.steps.state import FORMAT, PART_NAMES, Results, State
 from rarefed_client.steps.step import Next, Step, Sums, Values
+from rarefed_client.steps.table_site import TableSite
 from rarefed_common.encoding import decode, encode, vector_bits
 from rarefed_common.errors import OutOfRange, ProtocolError, TrainingError
 from rarefed_common.files import write_atomically
@@ -23,24 +34,25 @@ from rarefed_common.steps import ROLL_CALL, Contribution, Outcome, Parts, Plan
 
 OWN_RESULTS_VERSION = 1
 
-STEPS: dict[str, Step] = {
-    step.kind: step
-    for step in (
-        statistics.ROLL_CALL,
-        statistics.CENSUS,
-        statistics.MEDIANS,
-        statistics.SPREAD,
-        fedavg.CURVATURE,
-        fedavg.TRAIN,
-        fedavg.TRAIN_AND_BOUND,
-        fedavg.UPDATE,
-        fedavg.EVALUATE,
-        newton.NEWTON,
-        calibration.CALIBRATE,
-        calibration.THRESHOLD,
-        final_test.TEST,
-    )
-}
+_SHARED_STEPS = (
+    census.ROLL_CALL,
+    fedavg.TRAIN,
+    fedavg.TRAIN_AND_BOUND,
+    fedavg.UPDATE,
+    fedavg.EVALUATE,
+    calibration.CALIBRATE,
+    calibration.THRESHOLD,
+    final_test.TEST,
+)
+_TABLE_STEPS: tuple[Step[TableSite], ...] = (
+    *_SHARED_STEPS,
+    statistics.CENSUS,
+    statistics.MEDIANS,
+    statistics.SPREAD,
+    fedavg.CURVATURE,
+    newton.NEWTON,
+)
+_IMAGE_STEPS: tuple[Step[ImageSite], ...] = (*_SHARED_STEPS, image_statistics.CENSUS)
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,8 @@ class OwnResults:
     shared: dict[str, float]
     """The shared model's measures, named as in `Fitted.metrics`; undefined ones are left out."""
     alone: dict[str, float] | None
-    """The same for a model from this site's rows alone, or None if they cannot train one."""
+    """The same for a model from this site's rows alone. None if they cannot train one, and for
+    images, where that would take as long as the whole job."""
 
 
 class SiteProgram:
@@ -63,24 +76,33 @@ class SiteProgram:
         self,
         job: Job,
         site: str,
-        records: Records,
+        data: Records | Images,
         *,
         device: str = "auto",
         workdir: Path | None = None,
     ) -> None:
         self._job = job
         self._workdir = workdir
-        self._site = Site(job, site, records, pick_device(device), workdir)
+        self._site = (
+            ImageSite(job, site, data, pick_device(device), workdir)
+            if isinstance(data, Images)
+            else TableSite(job, site, data, pick_device(device), workdir)
+        )
 
     def contribute(self, plan: Plan, parts: Parts) -> Contribution:
-        step, state = _step(plan), State(self._job, parts, plan.round)
-        values = step.contribute(state, self._site)
-        vector = encode(step.layout(state), values)
+        step, state = _step(self._job, plan.kind), State(self._job, parts, plan.round)
+        try:
+            with explaining_memory():
+                values = step.contribute(state, self._site)
+                vector = encode(step.layout(state), values)
+        except OutOfMemory:
+            self._site.free_memory()
+            raise
         own_scores = map(publishable, step.measure(state, _as_sums(values)))
         return Contribution(vector, next(own_scores, None))
 
     def apply(self, plan: Plan, parts: Parts, total: mpz, sites: int) -> Outcome:
-        step, state = _step(plan), State(self._job, parts, plan.round)
+        step, state = _step(self._job, plan.kind), State(self._job, parts, plan.round)
         sums = decode(step.layout(state), total)
         result = step.apply(state, sums, sites)
         published = [*result.published, *step.measure(state, sums)]
@@ -90,31 +112,34 @@ class SiteProgram:
     def finish(self, parts: Parts) -> None:
         """Write `model/` and `own-results.json` to the site's folder, if it has one."""
         self._site.kept_update.discard()
-        if self._workdir is None:
-            return
-        State(self._job, parts).risk_model().save(self._workdir / "model")
+        if self._workdir:
+            self.write_results(parts, self._workdir)
+
+    def write_results(self, parts: Parts, folder: Path) -> None:
+        State(self._job, parts).finished_model().save(folder / "model")
         results = {"format_version": OWN_RESULTS_VERSION, **asdict(self.own_results(parts))}
         text = json.dumps(results, indent=2) + "\n"
-        write_atomically(self._workdir / "own-results.json", text.encode())
+        write_atomically(folder / "own-results.json", text.encode())
 
     def own_results(self, parts: Parts) -> OwnResults:
-        """Given the final state. This trains a second model, on this site's rows alone."""
+        """Given the final state. With a table, this trains a second model on it alone."""
         state, site = State(self._job, parts), self._site
         site.free_memory()
-        shared = final_test.summarise(state, _as_sums(final_test.score(state, site)))
+        with explaining_memory():
+            shared = final_test.summarise(state, _as_sums(final_test.score(state, site)))
+        site.free_memory()
         return OwnResults(
             site=site.name,
-            train_rows=len(site.tuning_rows),
+            train_rows=len(site.labels) - len(site.split.test),
             test_rows=len(site.split.test),
             shared=shared.metrics,
-            alone=self._train_alone(),
+            alone=self._train_alone(site) if isinstance(site, TableSite) else None,
         )
 
-    def _train_alone(self) -> dict[str, float] | None:
+    def _train_alone(self, site: TableSite) -> dict[str, float] | None:
         """The same steps and split with no other site, and without resampling or reweighting."""
         training = self._job.training.model_copy(update={"sites_per_round": None})
         job = self._job.model_copy(update={"training": training, "imbalance": Imbalance()})
-        site = self._site
         alone = SiteProgram(job, site.name, site.records, device=site.device.type)
         plan: Plan | None = ROLL_CALL
         parts: dict[str, bytes] = {}
@@ -127,18 +152,17 @@ class SiteProgram:
         return State(job, parts).read(Results).metrics
 
 
-def _step(plan: Plan) -> Step:
-    if plan.kind not in STEPS:
-        raise ProtocolError(
-            f"This rarefed has no step '{plan.kind}'. Install the same release everywhere."
-        )
-    return STEPS[plan.kind]
+def _step(job: Job, kind: str) -> Step[Any]:
+    for step in _IMAGE_STEPS if job.on_images else _TABLE_STEPS:
+        if step.kind == kind:
+            return step
+    raise ProtocolError(f"This rarefed has no step '{kind}'. Install the same release everywhere.")
 
 
 def _plan(result: Next, state: State) -> Plan | None:
     if result.kind is None:
         return None
-    step = STEPS[result.kind]
+    step = _step(state.job, result.kind)
     bits = vector_bits(step.layout(state))
     if bits > MAX_VECTOR_BITS:
         raise TrainingError("The model is too large for one sum. Use fewer columns or levels.")

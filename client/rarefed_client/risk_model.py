@@ -1,48 +1,27 @@
 """A finished model: everything between a table's records and a decision. It needs no torch."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
-from safetensors import SafetensorError
+from pydantic import Field
 
+from rarefed_client.learning.coordinates import Weights
 from rarefed_client.learning.logits import class_logits, log_probabilities, output_count
 from rarefed_client.learning.preprocessing import Preprocessor, blocks
 from rarefed_client.learning.split import Rows
-from rarefed_client.learning.stored import Stored
+from rarefed_client.model_files import Calibration, Description, damaged, read_model, write_model
 from rarefed_client.records import Records
 from rarefed_common.encoding import Floats
-from rarefed_common.errors import RarefedError
-from rarefed_common.files import write_atomically
 from rarefed_common.schema import TableSchema
 
-FORMAT_VERSION = 1
-DESCRIPTION_FILE = "model.json"
-WEIGHTS_FILE = "weights.safetensors"
 
-
-class Calibration(Stored):
-    """Class c's logit becomes `slope` × logit + `intercepts[c]`. The first intercept is 0."""
-
-    slope: float
-    intercepts: list[float]
-
-    def apply(self, logits: Floats) -> Floats:
-        return self.slope * logits + np.array(self.intercepts)
-
-
-class _Description(Stored):
-    format_version: int
-    kind: str = Field(pattern="^logistic$")
+class _Description(Description):
+    kind: Literal["logistic"]
     table: TableSchema = Field(alias="schema")
     preprocessing: Preprocessor
-    calibration: Calibration
-    threshold: float | None = Field(ge=0, le=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +55,6 @@ class RiskModel:
 
     def save(self, folder: Path) -> None:
         description = _Description(
-            format_version=FORMAT_VERSION,
             kind="logistic",
             schema=self.schema,
             preprocessing=self.preprocessing,
@@ -84,24 +62,13 @@ class RiskModel:
             threshold=self.threshold,
         )
         tensors = {"weight": np.ascontiguousarray(self.weight), "bias": self.bias}
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(tensors))
-        text = description.model_dump_json(indent=2, by_alias=True) + "\n"
-        write_atomically(folder / DESCRIPTION_FILE, text.encode())
+        write_model(folder, description, tensors)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        try:
-            description = _read_description(folder / DESCRIPTION_FILE)
-            tensors = safetensors.numpy.load((folder / WEIGHTS_FILE).read_bytes())
-        except OSError as error:
-            raise RarefedError(
-                f"{error.filename}: {error.strerror}. Name the `model` folder that a job wrote."
-            ) from None
-        except SafetensorError:
-            raise _damaged(folder / WEIGHTS_FILE, "it is not a safetensors file") from None
+        description, tensors = read_model(folder, _Description)
         if not _fit_together(description, tensors):
-            raise _damaged(folder, "its schema, preprocessing and weights do not fit together")
+            raise damaged(folder, "its schema, preprocessing and weights do not fit together")
         return cls(
             schema=description.table,
             preprocessing=description.preprocessing,
@@ -112,38 +79,14 @@ class RiskModel:
         )
 
 
-def _read_description(path: Path) -> _Description:
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError:
-        raise _damaged(path, "it is not JSON") from None
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if version != FORMAT_VERSION:
-        raise RarefedError(
-            f"{path} has format version {version}, and this rarefed reads {FORMAT_VERSION}. "
-            "Use the release that wrote it."
-        )
-    try:
-        return _Description.model_validate(content)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise _damaged(path, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
-
-
-def _fit_together(description: _Description, tensors: dict[str, Floats]) -> bool:
+def _fit_together(description: _Description, tensors: Weights) -> bool:
     schema, preprocessing = description.table, description.preprocessing
     outputs = output_count(len(schema.classes))
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
     return (
         shapes == {"weight": (outputs, preprocessing.width), "bias": (outputs,)}
-        and all(np.isfinite(tensor).all() for tensor in tensors.values())
         and [column.name for column in preprocessing.numeric] == list(schema.numeric)
         and [column.name for column in preprocessing.categorical] == list(schema.categorical)
         and all(column.mode in column.levels for column in preprocessing.categorical)
-        and len(description.calibration.intercepts) == len(schema.classes)
-        and (description.threshold is None) == (outputs > 1)
+        and description.suits(len(schema.classes))
     )
-
-
-def _damaged(path: Path, reason: str) -> RarefedError:
-    return RarefedError(f"{path} is damaged: {reason}. Export the model again.")

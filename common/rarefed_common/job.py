@@ -1,15 +1,16 @@
-"""The job file: what to train, on which columns, with whom. The coordinator can read all of it."""
+"""The job file: what to train, on which data, with whom. The coordinator can read all of it."""
 
 import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Discriminator, Field, Tag, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from rarefed_common.errors import RarefedError
+from rarefed_common.image_schema import ImageSchema
 from rarefed_common.limits import MAX_JOB_BYTES, MAX_ROUNDS, MAX_SITES, MIN_COHORT
 from rarefed_common.schema import Section, TableSchema
 
@@ -19,7 +20,20 @@ class Preprocessing(Section):
 
 
 class Model(Section):
-    kind: Literal["logistic"] = "logistic"
+    kind: Literal["logistic", "cnn", "custom"] = "logistic"
+    size: Literal["small", "fedavg"] = "small"
+    factory: str | None = Field(default=None, max_length=200)
+
+    @model_validator(mode="after")
+    def _check_factory(self) -> Self:
+        if (self.kind == "custom") != (self.factory is not None):
+            raise ValueError('kind = "custom" and factory go together. Set both, or neither.')
+        module, _, name = (self.factory or "module:name").partition(":")
+        if not all(word.isidentifier() for word in (*module.split("."), name)):
+            raise ValueError('write the factory as "package.module:function".')
+        if self.kind != "cnn" and self.size != "small":
+            raise ValueError('only kind = "cnn" has a size. Remove it.')
+        return self
 
 
 class Training(Section):
@@ -37,7 +51,10 @@ class Training(Section):
     schedule: Literal["auto", "constant", "cosine"] = "auto"
     proximal_mu: float = Field(default=0.1, gt=0, le=1e6)
     patience: int | None = Field(default=None, ge=1)
-    validation_share: float = Field(default=0.15, gt=0, le=0.5)
+    validation_share: float = Field(default=0.15, ge=0, le=0.5)
+    clip_norm: float = Field(default=0.0, ge=0, le=1e9)
+    average_decay: float = Field(default=0.0, ge=0, lt=1)
+    shift_pixels: int = Field(default=0, ge=0, le=64)
 
 
 Resampling = Literal[
@@ -61,11 +78,16 @@ class Imbalance(Section):
     align_sites: bool = True
     class_weights: Literal["none", "balanced"] = "none"
     focal_gamma: float = Field(default=0.0, ge=0, le=10)
+    balanced_softmax: bool = False
+    iwds: bool = False
 
 
 class Evaluation(Section):
     test_share: float = Field(default=0.2, gt=0, le=0.5)
     target_recall: float | None = Field(default=None, gt=0, le=1)
+    every: int = Field(default=1, ge=1, le=MAX_ROUNDS)
+    prior: Literal["training", "equal"] = "training"
+    decision: Literal["likeliest", "balanced"] = "likeliest"
 
 
 class Convergence(Section):
@@ -81,9 +103,50 @@ class Federation(Section):
     pause_seconds: float = Field(default=0, ge=0)
 
 
+IMAGE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "model": {"kind": "cnn"},
+    "training": {
+        "l2": 0.0,
+        "local_epochs": 5,
+        "batch_size": 128,
+        "learning_rate": 0.1,
+        "schedule": "constant",
+        "validation_share": 0.1,
+        "clip_norm": 5.0,
+        "average_decay": 0.8,
+        "shift_pixels": 2,
+    },
+    "imbalance": {"balanced_softmax": True},
+    "evaluation": {"decision": "balanced"},
+}
+"""Where a job on images has other defaults than the sections above."""
+
+_IMAGES_ONLY = (
+    "training.shift_pixels",
+    "imbalance.balanced_softmax",
+    "imbalance.iwds",
+    "evaluation.prior",
+    "evaluation.decision",
+)
+_TABLES_ONLY = ("preprocessing.clip_z", "imbalance.undersample_draws")
+_BY_INDEX = ("none", "oversample", "undersample", "hybrid")
+
+
+def _kind_of(data: object) -> str:
+    marks = {"kind", "height", "width", "channels"}
+    described = isinstance(data, dict) and marks & data.keys()
+    return "images" if described or isinstance(data, ImageSchema) else "table"
+
+
+Schema = Annotated[
+    Annotated[TableSchema, Tag("table")] | Annotated[ImageSchema, Tag("images")],
+    Discriminator(_kind_of),
+]
+
+
 class Job(Section):
     name: str = Field(default="job", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
-    data: TableSchema
+    data: Schema
     preprocessing: Preprocessing = Preprocessing()
     model: Model = Model()
     training: Training = Training()
@@ -91,6 +154,57 @@ class Job(Section):
     evaluation: Evaluation = Evaluation()
     convergence: Convergence = Convergence()
     federation: Federation = Federation()
+
+    @property
+    def on_images(self) -> bool:
+        return isinstance(self.data, ImageSchema)
+
+    @property
+    def table(self) -> TableSchema:
+        """`data`, for code that only tables reach."""
+        assert isinstance(self.data, TableSchema)
+        return self.data
+
+    @property
+    def images(self) -> ImageSchema:
+        """`data`, for code that only images reach."""
+        assert isinstance(self.data, ImageSchema)
+        return self.data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_image_defaults(cls, settings: Any) -> Any:
+        if not isinstance(settings, dict) or _kind_of(settings.get("data")) != "images":
+            return settings
+        filled = dict(settings)
+        for name, defaults in IMAGE_DEFAULTS.items():
+            section = settings.get(name, {})
+            if isinstance(section, Section):
+                section = section.model_dump(exclude_unset=True)
+            if isinstance(section, dict):
+                filled[name] = defaults | section
+        return filled
+
+    @model_validator(mode="after")
+    def _refuse_settings_for_other_data(self) -> Self:
+        training, images = self.training, self.on_images
+        if images == (self.model.kind == "logistic"):
+            fitting = 'images need "cnn" or "custom"' if images else 'a table needs "logistic"'
+            raise ValueError(f"model.kind: [data] decides it, and {fitting}.")
+        for key in _TABLES_ONLY if images else _IMAGES_ONLY:
+            name, setting = key.split(".")
+            section = getattr(self, name)
+            if getattr(section, setting) != type(section).model_fields[setting].default:
+                raise ValueError(f"{key}: only {'tables' if images else 'images'} use it.")
+        if not isinstance(self.data, ImageSchema):
+            return self
+        if training.algorithm == "newton":
+            raise ValueError("training.algorithm: Newton's method cannot train a network.")
+        if training.learning_rate is None or training.batch_size is None:
+            raise ValueError("training: a network needs a learning_rate and a batch_size.")
+        if self.imbalance.resampling not in _BY_INDEX:
+            raise ValueError(f"imbalance.resampling: images take {', '.join(_BY_INDEX)}.")
+        return self
 
     @model_validator(mode="after")
     def _refuse_settings_without_effect(self) -> Self:
@@ -105,6 +219,16 @@ class Job(Section):
             "Remove it, or use fedavg.": newton and training.patience,
             "imbalance.focal_gamma: Newton's method fits the plain likelihood. "
             "Remove it, or use fedavg.": newton and imbalance.focal_gamma,
+            "training.clip_norm: Newton's method has no local steps to clip. "
+            "Remove it, or use fedavg.": newton and training.clip_norm,
+            "training.average_decay: Newton's method ends at the exact fit. "
+            "Remove it, or use fedavg.": newton and training.average_decay,
+            "training.validation_share: early stopping needs rows to judge by. "
+            "Raise it above 0.": training.patience and not training.validation_share,
+            "evaluation.every: where all sites train, evaluation rides along with every round. "
+            "Remove it.": self.evaluation.every > 1 and not training.sites_per_round,
+            "imbalance.iwds: it is a way to resample. Use it or imbalance.resampling, "
+            "not both.": imbalance.iwds and imbalance.resampling != "none",
             "training.local_epochs: FedProx's term is zero in a site's first step. Use 2 or more, "
             "or set training.batch_size.": training.algorithm == "fedprox" and one_local_step,
             "imbalance.class_weights: resampling already balances the classes. Use one of the "
@@ -140,7 +264,10 @@ def make_job(settings: dict[str, Any], overrides: Iterable[str] = (), source: st
 
 
 def _explain(problem: ErrorDetails) -> str:
-    key = ".".join(map(str, problem["loc"]))
+    place = problem["loc"]
+    if place[:1] == ("data",):
+        place = (place[0], *place[2:])  # the second word is the kind of data, and not a key
+    key = ".".join(map(str, place))
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such key. {_nearest_key(key)}"
     if problem["type"] == "missing":
@@ -155,7 +282,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _nearest_key(key: str) -> str:
     """Catches a misspelt key, and a right one under the wrong section."""
-    known = list(_keys(Job))
+    known = [other for other in _keys(Job) if other != key]
     name = key.rpartition(".")[2]
     misplaced = [other for other in known if other.rpartition(".")[2] == name]
     nearest = difflib.get_close_matches(key, misplaced or known, 1, 0 if misplaced else 0.75)
@@ -165,8 +292,10 @@ def _nearest_key(key: str) -> str:
 def _keys(section: type[BaseModel], prefix: str = "") -> Iterable[str]:
     for name, field in section.model_fields.items():
         yield prefix + name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _keys(field.annotation, f"{prefix}{name}.")
+        kinds = (TableSchema, ImageSchema) if name == "data" else (field.annotation,)
+        for kind in kinds:
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from _keys(kind, f"{prefix}{name}.")
 
 
 def _override(settings: dict[str, Any], override: str) -> None:

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import tomlkit
+
 from rarefed_client.hospital import SiteOptions, job_folder
+from rarefed_client.network_model import check_factory
 from rarefed_common.authority import create_consortium
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Job
@@ -72,17 +75,23 @@ def local_federation(
     device: str = "auto",
     threads: int = 1,
     share_scores: bool = False,
+    allow_factory: str | None = None,
 ) -> Iterator[LocalFederation]:
     """Daemons for these sites, ready to run these jobs."""
+    for job in jobs:
+        check_factory(job.model, allow_factory)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rarefed-")))
-        preload = ["rarefed_client.program", "rarefed_client.tables"]
-        if any(job.imbalance.resampling != "none" for job in jobs):
+        preload = ["rarefed_client.program", "rarefed_client.site_data"]
+        if any(job.imbalance.resampling != "none" and not job.on_images for job in jobs):
             preload.append("rarefed_client.resampling.sampler")
         launcher = Launcher(preload, folder / "launcher.log")
         stack.callback(launcher.kill)
         bundles, state = folder / "bundles", folder / "state"
         create_consortium(bundles, list(data), ["127.0.0.1"])
+        policy = folder / "policy.toml"
+        factories = [allow_factory] if allow_factory else []
+        policy.write_text(tomlkit.dumps({"allowed_factories": factories}), encoding="utf-8")
         own = "--bundle", bundles / "coordinator", "--state", state / "coordinator"
         coordinator = Daemon(
             "The coordinator", ["server", *own, "--listen", "127.0.0.1:0"], folder / "server.log"
@@ -96,6 +105,7 @@ def local_federation(
                     address,
                     path,
                     state / site,
+                    policy,
                     share_scores=share_scores,
                     device=device,
                     threads=threads,
@@ -113,9 +123,17 @@ def local_federation(
 
 
 def run_job(
-    job: Job, sites: Mapping[str, Path], out: Path | None, *, device: str = "auto", threads: int = 1
+    job: Job,
+    sites: Mapping[str, Path],
+    out: Path | None,
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    allow_factory: str | None = None,
 ) -> Result:
     if out:
         check_out_dir(out)
-    with local_federation(sites, [job], device=device, threads=threads) as federation:
+    with local_federation(
+        sites, [job], device=device, threads=threads, allow_factory=allow_factory
+    ) as federation:
         return federation.run(job, out)

@@ -11,9 +11,10 @@ import numpy as np
 
 from rarefed_client.tables.layout import Request
 from rarefed_client.tables.sources import origin_of, read_table
+from rarefed_common.encoding import Floats
 from rarefed_common.errors import RarefedError
 from rarefed_common.spelling import column_key
-from rarefed_lab.model import Model
+from rarefed_lab.model import ImageModel, Model
 
 _FORMULA = re.compile(r"\t|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -21,9 +22,14 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 Column = tuple[str, Sequence[object]]
 
 
-def write_predictions(model: Model, data: Path, out: TextIO, keep: Sequence[str] = ()) -> None:
+def write_predictions(
+    model: Model | ImageModel, data: Path, out: TextIO, keep: Sequence[str] = ()
+) -> None:
     """A row for each row of `data`, in its order. The columns in `keep` are copied in front."""
-    predicted = _predicted(model, data)
+    if isinstance(model, ImageModel):
+        predicted = _for_images(model, data, keep)
+    else:
+        predicted = _predicted(model, model.predict_proba(data))
     header = [*keep, *(name for name, _ in predicted)]
     keys = Counter(map(column_key, header))
     if repeated := [name for name in keep if keys[column_key(name)] > 1]:
@@ -42,15 +48,23 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _predicted(model: Model, data: Path) -> list[Column]:
-    probabilities = model.predict_proba(data)
+def _for_images(model: ImageModel, data: Path, keep: Sequence[str]) -> list[Column]:
+    if keep:
+        raise RarefedError("--keep copies a table's column. Images are listed by file name anyway.")
+    images = model.read(data)
+    names = [("image", list(map(as_text, images.names)))] if images.names else []
+    return [*names, *_predicted(model, model.probabilities(images))]
+
+
+def _predicted(model: Model | ImageModel, probabilities: Floats) -> list[Column]:
+    decided = model.decide(probabilities)
     names = np.array([as_text(name) for name in model.classes], dtype=object)
-    prediction: Column = ("prediction", names[model.decide(probabilities)].tolist())
+    prediction: Column = ("prediction", names[decided].tolist())
     if len(model.classes) == 2:
         return [("probability", probabilities[:, 1].tolist()), prediction]
     by_class = zip(model.classes, probabilities.T, strict=True)
     return [
-        ("probability", probabilities.max(axis=1).tolist()),
+        ("probability", probabilities[np.arange(len(decided)), decided].tolist()),
         prediction,
         *((f"probability_{name}", column.tolist()) for name, column in by_class),
     ]

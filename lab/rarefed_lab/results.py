@@ -4,20 +4,21 @@ import json
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from rarefed_client.fitted import Fitted
-from rarefed_client.risk_model import DESCRIPTION_FILE, WEIGHTS_FILE
+from rarefed_client.model_files import DESCRIPTION_FILE, WEIGHTS_FILE
+from rarefed_client.network_model import NetworkModel
 from rarefed_common.errors import RarefedError
 from rarefed_common.files import write_atomically
 from rarefed_common.job import Job
 from rarefed_common.measures import History, StepRecord
 from rarefed_common.steps import Measures, Parts
-from rarefed_lab.model import Model
+from rarefed_lab.model import ImageModel, Model
 
 FORMAT_VERSION = 1
 
@@ -67,8 +68,10 @@ class Result:
         return f"Result({self.job.name!r}, {', '.join(scores)})"
 
     @property
-    def model(self) -> Model:
-        return Model(**vars(self.fitted.model))
+    def model(self) -> Model | ImageModel:
+        fitted = self.fitted.model
+        kind = ImageModel if isinstance(fitted, NetworkModel) else Model
+        return kind(**{each.name: getattr(fitted, each.name) for each in fields(fitted)})
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -146,6 +149,7 @@ class Result:
             "sites": self.sites,
             "classes": list(self.job.data.classes),
             "threshold": fitted.model.threshold,
+            "prior": fitted.model.prior if isinstance(fitted.model, NetworkModel) else None,
             "metrics": fitted.metrics,
             "confusion": fitted.confusion,
             "calibrated_metrics_at_half": fitted.calibrated_metrics_at_half,

@@ -7,15 +7,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from rarefed_client import resampling
 from rarefed_client.compute import pick_device, use_threads
+from rarefed_client.network_model import check_factory
 from rarefed_client.program import SiteProgram
-from rarefed_client.tables import matching, read_records
+from rarefed_client.site_data import Source, read_data
+from rarefed_client.tables import matching
 from rarefed_common.errors import DataError
 from rarefed_common.job import Job
 from rarefed_common.measures import StepRecord
@@ -25,28 +26,26 @@ from rarefed_lab.results import Result, check_out_dir
 from rarefed_lab.sites import check_sites
 from rarefed_lab.traffic import Traffic
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def simulate(
     job: Job,
-    sites: Mapping[str, "Path | pd.DataFrame"],
+    sites: Mapping[str, Source],
     out: Path | None = None,
     *,
     device: str = "auto",
     threads: int = 1,
+    allow_factory: str | None = None,
     on_step: Callable[[StepRecord], None] | None = None,
 ) -> Result:
-    """Train on each site's table. `out` gets the result, and each site's own under `sites/`."""
+    """Train on each site's data. `out` gets the result, and each site's own under `sites/`."""
     check_sites(job, sites)
+    check_factory(job.model, allow_factory)
     pick_device(device)
     if out:
         check_out_dir(out)
-    with _limited_threads(job, threads):
+    with limited_threads(job, threads):
         programs = {
-            site: _Site(job, site, source, device, out / "sites" / site if out else None)
-            for site, source in sorted(sites.items())
+            site: _Site(job, site, source, device) for site, source in sorted(sites.items())
         }
         traffic, records, started = Traffic(job), [], time.perf_counter()
         for step in run_steps(job, programs):
@@ -57,22 +56,20 @@ def simulate(
         result = Result.from_run(job, step.parts, records, encrypted=False)
         if out:
             result.save(out)
-            for program in programs.values():
-                program.finish(step.parts)
+            for site, program in programs.items():
+                program.write_results(step.parts, out / "sites" / site)
     return result
 
 
 class _Site(SiteProgram):
     """Many sites share this process, so what one of them says has to name it."""
 
-    def __init__(
-        self, job: Job, name: str, source: "Path | pd.DataFrame", device: str, workdir: Path | None
-    ) -> None:
+    def __init__(self, job: Job, name: str, source: Source, device: str) -> None:
         self._name = name
         try:
             with _signed(matching.log, name):
-                records = read_records(source, job.data)
-            super().__init__(job, name, records, device=device, workdir=workdir)
+                data = read_data(source, job.data)
+            super().__init__(job, name, data, device=device)
         except DataError as error:
             raise DataError(f"{name}: {error}") from None
 
@@ -112,9 +109,9 @@ def _record(step: PlainStep, seconds: float, traffic: Traffic) -> StepRecord:
 
 
 @contextmanager
-def _limited_threads(job: Job, count: int) -> Iterator[None]:
+def limited_threads(job: Job, count: int) -> Iterator[None]:
     """Compute as a daemon does, and then give the caller's settings back."""
-    if job.imbalance.resampling != "none":
+    if job.imbalance.resampling != "none" and not job.on_images:
         # A library that loads under the limit would keep it for good.
         importlib.import_module("rarefed_client.resampling.sampler")
     environment, torch_threads = dict(os.environ), torch.get_num_threads()

@@ -15,7 +15,7 @@ def name_sites(job: Job, files: Sequence[Path]) -> dict[str, Path]:
     """Each file under its site's name, in the order of the names."""
     sites: dict[str, Path] = {}
     for path in files:
-        origin_of(path)  # refuses a missing file, a folder, or bad settings beside it
+        check_source(job, path)
         name = site_name(path)
         if name in sites:
             raise RarefedError(
@@ -25,6 +25,14 @@ def name_sites(job: Job, files: Sequence[Path]) -> dict[str, Path]:
         sites[name] = path
     check_sites(job, sites)
     return dict(sorted(sites.items()))
+
+
+def check_source(job: Job, path: Path) -> None:
+    """Refuse a missing file and, for a table, a folder or bad settings beside it."""
+    if not job.on_images:
+        origin_of(path)
+    elif not path.exists():
+        raise RarefedError(f"{path} does not exist.")
 
 
 def check_sites(job: Job, names: Collection[str]) -> None:

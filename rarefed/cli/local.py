@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rarefed.cli.options import Device, JobFile, OutDir, Overrides, SiteFiles, Threads
+from rarefed.cli.options import AllowFactory, Device, JobFile, OutDir, Overrides, SiteFiles, Threads
 from rarefed.cli.summary import show_result
 
 app = typer.Typer()
@@ -34,6 +34,7 @@ def run(
     overrides: Overrides = None,
     device: Device = "auto",
     threads: Threads = 1,
+    allow_factory: AllowFactory = None,
 ) -> None:
     """Train in a real local federation: separate processes, TLS and Paillier."""
     from rarefed_common.job import load_job
@@ -41,4 +42,6 @@ def run(
     from rarefed_lab.sites import name_sites
 
     job = load_job(job_file, overrides or ())
-    show_result(run_job(job, name_sites(job, site_files), out, device=device, threads=threads), out)
+    sites = name_sites(job, site_files)
+    result = run_job(job, sites, out, device=device, threads=threads, allow_factory=allow_factory)
+    show_result(result, out)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rarefed.cli.options import Device, JobFile, OutDir, Overrides, SiteFiles, Threads
+from rarefed.cli.options import AllowFactory, Device, JobFile, OutDir, Overrides, SiteFiles, Threads
 from rarefed.cli.summary import show_result
 
 app = typer.Typer()
@@ -22,6 +22,7 @@ def simulate(
     overrides: Overrides = None,
     device: Device = "auto",
     threads: Threads = 1,
+    allow_factory: AllowFactory = None,
 ) -> None:
     """Train the same model as `run`, without network or encryption."""
     from rarefed_common.job import load_job
@@ -33,26 +34,37 @@ def simulate(
     with show_progress(job) as on_step:
         from rarefed_lab.simulate import simulate  # loads torch, so only after the quick checks
 
-        result = simulate(job, sites, out, device=device, threads=threads, on_step=on_step)
+        result = simulate(
+            job,
+            sites,
+            out,
+            device=device,
+            threads=threads,
+            allow_factory=allow_factory,
+            on_step=on_step,
+        )
     show_result(result, out)
 
 
 @app.command()
 def predict(
     model_dir: ModelDir,
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Raw rows. They need no label.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Raw rows or images. They need no label.")
+    ],
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COL", help="Copy this column, such as an id. Repeatable."),
     ] = None,
+    allow_factory: AllowFactory = None,
 ) -> None:
     """Print each row's probability and prediction as CSV."""
-    from rarefed_lab.model import Model
+    from rarefed_lab.model import load_model
     from rarefed_lab.predict import write_predictions
 
     # UTF-8 whatever the terminal's encoding. Typer ends quietly if the reader closes the pipe.
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
-        write_predictions(Model.load(model_dir), data, out, keep or ())
+        write_predictions(load_model(model_dir, allow_factory), data, out, keep or ())
 
 
 @app.command()
@@ -61,7 +73,7 @@ def onnx(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The ONNX file to write.")],
 ) -> None:
     """Export a model to ONNX, with its preprocessing, calibration and threshold."""
-    from rarefed_lab.model import Model
+    from rarefed_lab.model import load_model
 
-    Model.load(model_dir).save_onnx(out)
+    load_model(model_dir).save_onnx(out)
     typer.echo(f"Wrote {out}")

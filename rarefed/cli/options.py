@@ -29,6 +29,10 @@ Device = Annotated[
     str,
     typer.Option(metavar="auto|cpu|cuda", envvar="RAREFED_DEVICE", help="Where to train."),
 ]
+AllowFactory = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:NAME", help="Let this Python code build the model."),
+]
 Threads = Annotated[
     int, typer.Option(metavar="N", min=1, envvar="RAREFED_THREADS", help="CPU threads to train on.")
 ]

@@ -3,7 +3,7 @@
 The update rule is written out because importing `torch.optim` adds a second to a site's start.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,11 @@ from torch.nn import Module, functional
 from rarefed_client.learning.coordinates import Weights
 from rarefed_client.learning.logits import class_logits
 from rarefed_client.learning.preprocessing import blocks
+from rarefed_client.learning.split import Rows
 from rarefed_common.encoding import Floats
-from rarefed_common.errors import TrainingError
+from rarefed_common.errors import RarefedError
+
+_ACTIVATIONS_PER_PIXEL = 16
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class TrainingSet:
     inputs: Tensor
     labels: Tensor
     class_weights: Tensor
+    offsets: Tensor | None = None
+    """Added to the logits in the loss: balanced softmax (Ren et al., NeurIPS 2020)."""
+    draw: Callable[[np.random.Generator], Rows] | None = None
+    """An epoch's rows in order, if they are not just all rows, shuffled."""
+    margin: int = 0
+    """Images have this many extra pixels on each side, and each batch is cropped at random."""
 
 
 @dataclass(frozen=True)
@@ -37,50 +46,76 @@ class Descent:
     proximal_mu: float
     """FedProx (Li et al., MLSys 2020): the pull towards the round's global model."""
     focal_gamma: float
+    clip_norm: float = 0
+    short_last_step: bool = True
+    """A short last batch takes a short step, so that every row counts the same."""
 
 
 def get_weights(module: Module) -> Weights:
-    for name, _ in module.named_buffers():  # each site would keep its own, and differ from the rest
-        raise TrainingError(
-            f"The model has a buffer, '{name}', which averaging would miss. "
-            "Use a layer without running statistics, such as GroupNorm."
-        )
     return {name: value.detach().cpu().numpy().copy() for name, value in module.named_parameters()}
 
 
 def set_weights(module: Module, weights: Weights) -> None:
+    parameters = dict(module.named_parameters())
+    shapes = {name: tuple(value.shape) or (1,) for name, value in parameters.items()}
+    if shapes != {name: value.shape or (1,) for name, value in weights.items()}:
+        raise RarefedError(
+            "The weights do not fit the model as it is built here. "
+            "Install the release of the model's code that made them."
+        )
     with torch.no_grad():
-        for name, parameter in module.named_parameters():
-            parameter.copy_(torch.tensor(weights[name]))
+        for name, parameter in parameters.items():
+            parameter.copy_(torch.from_numpy(weights[name]).reshape(parameter.shape))
 
 
 def descend(module: Module, rows: TrainingSet, descent: Descent, seed: int) -> float:
-    """Train `module` in place, and return its weighted mean loss over the first epoch."""
+    """Train `module` in place, and return its weighted mean loss over the first epoch.
+
+    Nothing is read back from the device before the end, so a GPU never waits for this loop.
+    """
     module.train()
     random = np.random.default_rng(seed)
-    parameters = dict(module.named_parameters())
-    start = {name: parameter.detach().clone() for name, parameter in parameters.items()}
-    first_epoch = torch.zeros((), device=rows.inputs.device)
+    parameters = {name: value for name, value in module.named_parameters() if value.requires_grad}
+    pulled = parameters if descent.proximal_mu else {}
+    start = {name: parameter.detach().clone() for name, parameter in pulled.items()}
+    full_batch = min(descent.batch_size or np.inf, len(rows.labels))
+    loss_sum, weight_sum = torch.zeros(2, device=rows.inputs.device)
     for epoch in range(descent.epochs):
         for inputs, labels in _batches(rows, descent.batch_size, random):
             loss = row_losses(module(inputs), labels, rows, descent.focal_gamma).mean()
-            gradients = torch.autograd.grad(loss, list(parameters.values()))
+            gradients = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
             with torch.no_grad():
                 if epoch == 0:
-                    first_epoch += loss * len(labels)
-                for (name, parameter), gradient in zip(parameters.items(), gradients, strict=True):
-                    if name in descent.penalties:
-                        gradient = gradient.addcmul(descent.penalties[name], parameter)
-                    if descent.proximal_mu:
-                        gradient = gradient.add(parameter - start[name], alpha=descent.proximal_mu)
-                    # A short last batch takes a short step, so that every row counts the same.
-                    share = len(labels) / min(descent.batch_size or np.inf, len(rows.labels))
-                    parameter.sub_(gradient, alpha=descent.step_size * share)
-    return float(first_epoch / rows.class_weights[rows.labels].sum())
+                    loss_sum += loss * len(labels)
+                    weight_sum += rows.class_weights[labels].sum()
+                share = len(labels) / full_batch if descent.short_last_step else 1
+                _step(parameters, gradients, start, descent, descent.step_size * share)
+    return float(loss_sum / weight_sum)
+
+
+def _step(
+    parameters: Mapping[str, Tensor],
+    gradients: tuple[Tensor, ...],
+    start: Mapping[str, Tensor],
+    descent: Descent,
+    size: float,
+) -> None:
+    if descent.clip_norm:
+        norm = torch.stack([torch.linalg.vector_norm(each) for each in gradients]).norm()
+        scale = (descent.clip_norm / norm).clamp(max=1)
+        gradients = tuple(gradient * scale for gradient in gradients)
+    for (name, parameter), gradient in zip(parameters.items(), gradients, strict=True):
+        if name in descent.penalties:
+            gradient = gradient.addcmul(descent.penalties[name], parameter)
+        if descent.proximal_mu:
+            gradient = gradient.add(parameter - start[name], alpha=descent.proximal_mu)
+        parameter.sub_(gradient, alpha=size)
 
 
 def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: float) -> Tensor:
     """Weighted cross-entropy, or focal loss (Lin et al., ICCV 2017) if `focal_gamma` is set."""
+    if rows.offsets is not None:
+        outputs = outputs + rows.offsets
     if outputs.shape[1] == 1:
         odds, truth = outputs[:, 0], labels.to(outputs.dtype)
         losses = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
@@ -94,7 +129,8 @@ def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: 
 def outputs_of(module: Module, inputs: Tensor) -> Tensor:
     module.eval()
     with torch.no_grad():
-        runs = blocks(max(1, len(inputs)), inputs.shape[1:].numel())
+        width = inputs.shape[1:].numel() * (_ACTIVATIONS_PER_PIXEL if inputs.ndim > 2 else 1)
+        runs = blocks(max(1, len(inputs)), width)
         return torch.cat([module(inputs[run]) for run in runs])
 
 
@@ -105,9 +141,20 @@ def logits_of(module: Module, inputs: Tensor) -> Floats:
 def _batches(
     rows: TrainingSet, size: int | None, random: np.random.Generator
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    if size is None or size >= len(rows.labels):
+    count = len(rows.labels)
+    if (size is None or size >= count) and not rows.draw and not rows.margin:
         yield rows.inputs, rows.labels
         return
-    order = torch.from_numpy(random.permutation(len(rows.labels))).to(rows.inputs.device)
-    for batch in order.split(size):  # type: ignore[no-untyped-call]
-        yield rows.inputs[batch], rows.labels[batch]
+    order = torch.from_numpy(rows.draw(random) if rows.draw else random.permutation(count))
+    order = order.to(rows.inputs.device, non_blocking=True)
+    for batch in order.split(size or len(order)):  # type: ignore[no-untyped-call]
+        yield _crop(rows, random).index_select(0, batch), rows.labels[batch]
+
+
+def _crop(rows: TrainingSet, random: np.random.Generator) -> Tensor:
+    """One shift for a whole batch is a view, and so costs nothing."""
+    if not rows.margin:
+        return rows.inputs
+    height, width = (side - 2 * rows.margin for side in rows.inputs.shape[2:])
+    top, left = random.integers(2 * rows.margin + 1, size=2).tolist()
+    return rows.inputs[:, :, top : top + height, left : left + width]

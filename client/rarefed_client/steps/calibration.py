@@ -6,13 +6,21 @@ from rarefed_client.learning import priors
 from rarefed_client.learning.logits import log_odds, output_count, sigmoid
 from rarefed_client.learning.newton import calibration_derivatives, newton_move, ridge
 from rarefed_client.learning.scores import ScoreBins, best_cut
-from rarefed_client.risk_model import Calibration
+from rarefed_client.model_files import Calibration
 from rarefed_client.steps import derivatives
 from rarefed_client.steps.site import TRAINING_NEEDS, Site
-from rarefed_client.steps.state import CalibrationSearch, Census, State, Threshold, write
+from rarefed_client.steps.state import (
+    CalibrationSearch,
+    Census,
+    State,
+    Threshold,
+    TrainedShares,
+    write,
+)
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
 from rarefed_common.encoding import Floats, Wide
 from rarefed_common.errors import TrainingError
+from rarefed_common.job import Job
 from rarefed_common.steps import Parts
 
 NEEDS = (*TRAINING_NEEDS, Calibration)
@@ -21,15 +29,30 @@ _USUAL_STEPS, _MAX_STEPS = 6, 40
 _TOLERANCE = 0.01
 # Faint pulls towards the start keep the fit finite under separation, or if a class has no rows.
 _SLOPE_PULL, _INTERCEPT_PULL = 1.0, 1e-3
+_NETWORK_INTERCEPT_PULL = 1.0  # a rare class may have only a handful of validation images
 
 
 def begin(state: State, changed: Parts) -> Next:
     """Start from the correction that the class counts alone suggest."""
-    return Next({**changed, **write(_calibration(_start(state)))}, Kind.CALIBRATE)
+    changed = {**changed, **write(_calibration(_start(state)))}
+    if can_tune(state.job, state.read(Census)):
+        return Next(changed, Kind.CALIBRATE)
+    if state.classes == 2:
+        balanced = state.job.evaluation.decision == "balanced"
+        changed |= write(Threshold(probability=state.prior[1] if balanced else 0.5))
+    return Next(changed, Kind.TEST)
+
+
+def can_tune(job: Job, census: Census) -> bool:
+    """A network is tuned on validation images only, and they must show two classes."""
+    return not job.on_images or np.count_nonzero(census.validation) >= 2
 
 
 def _start(state: State) -> Floats:
-    emphasis = priors.emphasis(state.read(Census).train, state.job.imbalance)
+    if trained := state.find(TrainedShares):
+        emphasis = trained.shares / state.shares
+    else:
+        emphasis = priors.emphasis(state.read(Census).train, state.job.imbalance)
     return np.append(1, np.log(emphasis[0] / emphasis[1:]))
 
 
@@ -50,7 +73,8 @@ def _differentiate(state: State, site: Site) -> Values:
 
 def _refine(state: State, sums: Sums, sites: int) -> Next:
     point, search = _point(state), state.find(CalibrationSearch)
-    pulls = np.append(_SLOPE_PULL, np.full(state.classes - 1, _INTERCEPT_PULL))
+    pull = _NETWORK_INTERCEPT_PULL if state.job.on_images else _INTERCEPT_PULL
+    pulls = np.append(_SLOPE_PULL, np.full(state.classes - 1, pull))
     data, rows = derivatives.from_sums(sums)
     at = data + ridge(point - _start(state), pulls)
     move = newton_move(point, at, rows, search.anchor if search else None, _TOLERANCE)
@@ -75,14 +99,13 @@ CALIBRATE = Step(
 
 def risk_bins(state: State) -> ScoreBins:
     """Fine bins for calibrated log-odds, which lie around those of the prevalence."""
-    counts = np.array(state.read(Census).train) + 0.5
-    centre = log_odds(np.log(counts)[np.newaxis])[0]
+    centre = log_odds(np.log(state.prior)[np.newaxis])[0]
     count = max(512, 4096 // output_count(state.classes))
-    return ScoreBins(count, centre, scale=np.full(len(centre), 1.5))
+    return ScoreBins(count, centre, scale=np.full(len(centre), 3 if state.job.on_images else 1.5))
 
 
 def _bin_risks(state: State, site: Site) -> Values:
-    odds = log_odds(state.read(Calibration).apply(site.tuning_logits(state)))
+    odds = log_odds(state.calibration().apply(site.tuning_logits(state)))
     return {"risks": risk_bins(state).histograms(odds, site.labels[site.tuning_rows])}
 
 

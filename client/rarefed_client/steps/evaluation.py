@@ -10,9 +10,9 @@ import torch
 from rarefed_client.learning import scores
 from rarefed_client.learning.local_training import logits_of, outputs_of, row_losses
 from rarefed_client.learning.logistic import score_bins
-from rarefed_client.learning.logits import log_odds, log_probabilities
+from rarefed_client.learning.logits import log_odds, log_probabilities, output_count
 from rarefed_client.steps.site import Site
-from rarefed_client.steps.state import BEST_MODEL, MODEL, Census, Progress, State
+from rarefed_client.steps.state import AVERAGE, BEST_MODEL, MODEL, Census, Progress, State
 from rarefed_client.steps.step import Sums, Values
 from rarefed_common.encoding import Layout, Wide
 from rarefed_common.measures import MIN_PUBLISHED_ROWS, PUBLISHABLE
@@ -34,7 +34,9 @@ def layout(state: State) -> Layout:
 
 def contribute(state: State, site: Site) -> Values:
     module, labels = site.module(state), site.labels[site.split.test]
-    logits = np.nan_to_num(logits_of(module, site.test_inputs(state)), nan=1e30)
+    logits = np.zeros((0, state.classes))
+    if len(labels):
+        logits = np.nan_to_num(logits_of(module, site.test_inputs(state)), nan=1e30)
     return {
         "test loss": -log_probabilities(logits)[np.arange(len(labels)), labels].sum(),
         "confusion": scores.confusion_matrix(labels, logits.argmax(axis=1), state.classes),
@@ -64,13 +66,16 @@ def track_best(state: State, sums: Sums, round: int) -> tuple[Progress, dict[str
     loss = float(sums["validation"][0] / sums["validation"][1])
     if progress.best_loss is None or loss < progress.best_loss:
         best = Progress(rounds=progress.rounds, best_round=round, best_loss=loss)
-        return best, {BEST_MODEL: state.parts[MODEL]}
+        return best, {BEST_MODEL: state.parts.get(AVERAGE, state.parts[MODEL])}
     stopping = round - (progress.best_round or 0) >= patience
     return progress.model_copy(update={"stopping": stopping}), {}
 
 
 def _bins(state: State) -> scores.ScoreBins:
     count = scores.bins_for_auc(np.array(state.read(Census).test, dtype=np.float64))
+    if state.job.on_images:
+        scored = np.ones(output_count(state.classes))
+        return scores.ScoreBins(count, -np.log(state.classes - 1) * scored, 3 * scored)
     return score_bins(state.tensors(MODEL), count)
 
 
@@ -80,6 +85,8 @@ def _validate(state: State, site: Site, module: torch.nn.Module) -> list[float]:
     Rows count as often as resampling would have repeated them. The plain loss would punish a
     model for the very shift that resampling is meant to cause.
     """
+    if not site.weight or not len(site.split.validation):
+        return [0, 0]
     rows, labels = site.training_set(state), site.labels[site.split.validation]
     outputs = outputs_of(module, site.validation_inputs(state))
     gamma = state.job.imbalance.focal_gamma

@@ -9,17 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from rarefed_client.learning.coordinates import Coordinates, Weights
-from rarefed_client.learning.local_training import Descent, descend, get_weights
+from rarefed_client.learning.coordinates import Weights
+from rarefed_client.learning.local_training import descend, get_weights
+from rarefed_client.learning.networks import seeded
 from rarefed_client.steps import calibration, evaluation
 from rarefed_client.steps.evaluation import loss_field
 from rarefed_client.steps.site import TRAINING_NEEDS, Site
 from rarefed_client.steps.state import (
+    AVERAGE,
     BEST_MODEL,
     MODEL,
     MOMENTUM,
     Bounds,
-    Census,
     Curvature,
     Progress,
     State,
@@ -27,6 +28,7 @@ from rarefed_client.steps.state import (
     write_tensors,
 )
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
+from rarefed_client.steps.table_site import TableSite
 from rarefed_common.encoding import Bounded, Layout, Wide, bounds_field, upper_bound
 from rarefed_common.errors import OutOfRange, TrainingError
 from rarefed_common.steps import Cohort, Measures, Parts
@@ -37,6 +39,11 @@ MAX_WIDE_PARAMETERS = 4096
 _DIVERGED = 20  # times the loss of a model that knows nothing
 _WEIGHT = Wide("weight", 1)
 _LOSS = "training loss"
+
+
+def begin(state: State, changed: Parts) -> Next:
+    """Start training from the state's model, whose own measures are those of round 0."""
+    return _begin_round(state, changed, 1) if _all_train(state) else Next(changed, Kind.EVALUATE)
 
 
 def _begin_round(state: State, changed: Parts, round: int) -> Next:
@@ -50,11 +57,10 @@ def _all_train(state: State) -> bool:
 
 
 def _set_pace(state: State, sums: Sums, sites: int) -> Next:
-    changed = write(Curvature(mean=sums["curvature"][0] / _total_weight(sums)))
-    return _begin_round(state, changed, 1) if _all_train(state) else Next(changed, Kind.EVALUATE)
+    return begin(state, write(Curvature(mean=sums["curvature"][0] / _total_weight(sums))))
 
 
-CURVATURE = Step(
+CURVATURE = Step[TableSite](
     Kind.CURVATURE,
     needs=TRAINING_NEEDS,
     layout=lambda state: (_WEIGHT, loss_field("curvature")),
@@ -66,32 +72,16 @@ CURVATURE = Step(
 )
 
 
-def _descent(state: State, site: Site) -> Descent:
-    training, gamma = state.job.training, state.job.imbalance.focal_gamma
-    penalties = state.read(Coordinates).penalties(state.l2) / sum(state.read(Census).train)
-    mu = training.proximal_mu if training.algorithm == "fedprox" else 0
-    # One step size for all keeps the sites' weights as they are. An odd site must stay stable.
-    curvature = max(state.read(Curvature).mean, site.curvature(state) / 1.5)
-    safe_step = 1 / ((2 if gamma else 1) * curvature + penalties.max(initial=0) + mu)
-    batch_share = min(1, (training.batch_size or math.inf) / len(site.training_set(state).labels))
-    return Descent(
-        epochs=training.local_epochs,
-        batch_size=training.batch_size,
-        step_size=training.learning_rate or safe_step * math.sqrt(batch_share),
-        penalties={"weight": site.tensor(penalties)},
-        proximal_mu=mu,
-        focal_gamma=gamma,
-    )
-
-
 def _train(state: State, site: Site) -> Weights:
     """This site's weight, and its loss and each tensor's change times that weight."""
     module, start = site.module(state), state.tensors(MODEL)
-    seed = site.seed("batches", state.round)
-    loss = descend(module, site.training_set(state), _descent(state, site), seed)
+    seed, loss = site.seed("batches", state.round), 0.0
+    if site.weight:  # a site may hold test images only
+        with seeded(seed, site.device):
+            loss = descend(module, site.training_set(state), site.descent(state), seed)
     with np.errstate(over="ignore", invalid="ignore"):  # encoding refuses what is not finite
         changes = {
-            _field(name): site.weight * (tensor - start[name])
+            _field(name): site.weight * (tensor.reshape(start[name].shape) - start[name])
             for name, tensor in get_weights(module).items()
         }
     return {"weight": np.array([site.weight]), _LOSS: np.array([site.weight * loss]), **changes}
@@ -137,11 +127,22 @@ def _average(state: State, sums: Sums, progress: Progress, changed: Parts) -> Ne
         **changed,
         **write_tensors(MODEL, updated),
         **(write_tensors(MOMENTUM, momentum) if training.server_momentum else {}),
+        **(write_tensors(AVERAGE, _blend(state, updated)) if training.average_decay else {}),
         **write(progress.model_copy(update={"rounds": state.round})),
     }
-    if _all_train(state) and state.round < training.rounds and not progress.stopping:
+    unscored = _all_train(state) or state.round % state.job.evaluation.every
+    if unscored and state.round < training.rounds and not progress.stopping:
         return _begin_round(state, changed, state.round + 1)
     return Next(changed, Kind.EVALUATE, state.round)
+
+
+def _blend(state: State, model: Weights) -> Weights:
+    """A running average of the global models. It forgets faster early on, while they still race."""
+    if AVERAGE not in state.parts:
+        return model
+    decay = min(state.job.training.average_decay, (state.round - 1) / (state.round + 8))
+    average = state.tensors(AVERAGE)
+    return {name: decay * average[name] + (1 - decay) * tensor for name, tensor in model.items()}
 
 
 def _server_rate(state: State) -> float:
@@ -175,7 +176,7 @@ def _train_layout(state: State) -> Layout:
     return (_WEIGHT, loss_field(_LOSS), *changes, *_carried_layout(state))
 
 
-TRAIN = Step(
+TRAIN = Step[Site](
     Kind.TRAIN,
     needs=(*TRAINING_NEEDS, Curvature),
     layout=_train_layout,
@@ -186,8 +187,9 @@ TRAIN = Step(
 
 
 def _update_key(state: State) -> bytes:
-    subject = f"{state.job.model_dump_json()}/{state.round}/".encode() + state.parts[MODEL]
-    return hashlib.sha256(subject).digest()
+    digest = hashlib.sha256(f"{state.job.model_dump_json()}/{state.round}/".encode())
+    digest.update(state.parts[MODEL])
+    return digest.digest()
 
 
 def _bound_layout(state: State) -> Layout:
@@ -197,10 +199,11 @@ def _bound_layout(state: State) -> Layout:
 
 def _train_and_bound(state: State, site: Site) -> Values:
     # A GPU would not give the same update twice, and the first one's bounds may have counted.
-    update = site.kept_update.get(_update_key(state))
+    key = _update_key(state)
+    update = site.kept_update.get(key)
     if update is None:
         update = _train(state, site)
-        site.kept_update.put(_update_key(state), update)
+        site.kept_update.put(key, update)
     bounds = [upper_bound(update[_field(name)]) for name in state.tensors(MODEL)]
     return {**update, "bounds": bounds, **_carried(state, site)}
 
@@ -252,9 +255,10 @@ def _after_evaluation(state: State, sums: Sums, sites: int) -> Next:
     changed |= write(progress)
     if state.round < training.rounds and not (progress.stopping or progress.converged):
         return _begin_round(state, changed, state.round + 1)
-    if best := changed.get(BEST_MODEL, state.parts.get(BEST_MODEL)):
-        changed[MODEL] = best
-    spent = {name: b"" for name in (BEST_MODEL, MOMENTUM) if name in {**state.parts, **changed}}
+    parts = {**state.parts, **changed}
+    if kept := parts.get(BEST_MODEL) or parts.get(AVERAGE):
+        changed[MODEL] = kept
+    spent = {name: b"" for name in (BEST_MODEL, AVERAGE, MOMENTUM) if name in parts}
     return calibration.begin(state, changed | spent)
 
 

@@ -23,8 +23,8 @@ def _layout(state: State) -> Layout:
 
 
 def score(state: State, site: Site) -> Values:
-    model, labels = state.risk_model(), site.labels[site.split.test]
-    as_trained = model.logits(site.records, site.split.test)
+    model, labels = state.finished_model(), site.labels[site.split.test]
+    as_trained = site.final_logits(state, site.split.test)
     calibrated = model.calibration.apply(as_trained)
     decided = model.decide(np.exp(log_probabilities(calibrated)))
     predictions = (decided, calibrated.argmax(axis=1), as_trained.argmax(axis=1))

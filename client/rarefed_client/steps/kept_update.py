@@ -12,28 +12,26 @@ _KEY = "/key"  # no parameter has a slash in its name
 
 
 class KeptUpdate:
-    """The latest update: in the site's folder, which outlasts a restart, or else in memory."""
+    """The latest update: in memory, and in the site's folder, which outlasts a restart."""
 
     def __init__(self, workdir: Path | None) -> None:
         self._path = workdir / "update.safetensors" if workdir else None
-        self._content: bytes | None = None
+        self._tensors: Weights = {}
 
     def put(self, key: bytes, tensors: Weights) -> None:
-        content = safetensors.numpy.save({**tensors, _KEY: np.frombuffer(key, np.uint8)})
+        keyed = {**tensors, _KEY: np.frombuffer(key, np.uint8)}
         if self._path:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._path, content, secret=True)
-        else:
-            self._content = content
+            write_atomically(self._path, safetensors.numpy.save(keyed), secret=True)
+        self._tensors = keyed
 
     def get(self, key: bytes) -> Weights | None:
-        content = self._path.read_bytes() if self._path and self._path.exists() else self._content
-        if content is None:
-            return None
-        tensors = safetensors.numpy.load(content)
-        return tensors if tensors.pop(_KEY).tobytes() == key else None
+        if not self._tensors and self._path and self._path.exists():
+            self._tensors = safetensors.numpy.load(self._path.read_bytes())
+        tensors = dict(self._tensors)
+        return tensors if tensors and tensors.pop(_KEY).tobytes() == key else None
 
     def discard(self) -> None:
-        self._content = None
+        self._tensors = {}
         if self._path:
             self._path.unlink(missing_ok=True)

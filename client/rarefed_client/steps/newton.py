@@ -17,7 +17,7 @@ from rarefed_client.learning.newton import (
 from rarefed_client.learning.preprocessing import Preprocessor, blocks
 from rarefed_client.learning.split import Labels, Rows
 from rarefed_client.steps import derivatives, evaluation
-from rarefed_client.steps.site import TRAINING_NEEDS, Site
+from rarefed_client.steps.site import TRAINING_NEEDS
 from rarefed_client.steps.state import (
     COLLINEAR,
     MODEL,
@@ -31,6 +31,7 @@ from rarefed_client.steps.state import (
     write_tensors,
 )
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
+from rarefed_client.steps.table_site import TableSite
 from rarefed_common.encoding import Layout
 from rarefed_common.errors import TrainingError
 
@@ -57,7 +58,7 @@ def _layout(state: State) -> Layout:
     return (*derivatives.layout(size), scatter, *evaluation.layout(state))
 
 
-def _differentiate(state: State, site: Site) -> Values:
+def _differentiate(state: State, site: TableSite) -> Values:
     rows, parameters = site.training_set(state), parameter_matrix(state.tensors(MODEL))
     inputs, labels = rows.inputs.cpu().numpy(), rows.labels.cpu().numpy()
     census, real_rows = state.read(Census), len(site.split.train)
@@ -115,7 +116,7 @@ def _step(state: State, sums: Sums, sites: int) -> Next:
         scatter = symmetric(sums["scatter"], parameters.size) if _clustered(state) else None
         uncertainty = Uncertainty.at_optimum(data, penalty.hessian, collinear, scatter)
         coefficients = list_coefficients(
-            state.job.data, state.read(Preprocessor), coordinates, moved, uncertainty
+            state.job.table, state.read(Preprocessor), coordinates, moved, uncertainty
         )
         changed |= write(OddsRatios(coefficients=coefficients))
     if move.converged or state.round == state.job.training.rounds:

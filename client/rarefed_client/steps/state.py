@@ -11,10 +11,14 @@ from rarefed_client.learning.column_search import ColumnSearch
 from rarefed_client.learning.coordinates import Coordinates, Weights
 from rarefed_client.learning.curves import Curves
 from rarefed_client.learning.newton import Anchor
+from rarefed_client.learning.pixels import PixelScale
 from rarefed_client.learning.preprocessing import CategoricalColumn, Preprocessor
 from rarefed_client.learning.priors import penalty_factor
 from rarefed_client.learning.stored import Stored
-from rarefed_client.risk_model import Calibration, RiskModel
+from rarefed_client.model_files import Calibration
+from rarefed_client.network_model import NetworkModel
+from rarefed_client.risk_model import RiskModel
+from rarefed_common.encoding import Floats
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Job
 from rarefed_common.steps import Parts
@@ -22,8 +26,9 @@ from rarefed_common.steps import Parts
 VERSION = b"1"
 
 FORMAT = "format"
-MODEL = "model"  # this and the next three are tensors
+MODEL = "model"  # this and the next four are tensors
 MOMENTUM = "momentum"
+AVERAGE = "average"
 BEST_MODEL = "best-model"
 COLLINEAR = "collinear"
 
@@ -38,6 +43,12 @@ class Census(Stored):
     repeat_patients: bool
     mid: float
     wcs: float
+
+
+class TrainedShares(Stored):
+    """The classes' shares that a network's logits assume, after resampling and reweighting."""
+
+    shares: list[float]
 
 
 class Survey(Stored):
@@ -98,6 +109,8 @@ class Results(Stored):
 
 PART_NAMES: dict[type[Stored], str] = {
     Census: "census",
+    PixelScale: "pixel-scale",
+    TrainedShares: "trained-shares",
     Survey: "survey",
     Preprocessor: "preprocessing",
     Coordinates: "coordinates",
@@ -163,11 +176,44 @@ class State:
         tensors: Weights = self._parsed[name]
         return tensors
 
+    @property
+    def shares(self) -> Floats:
+        """Of the classes among the training rows. An absent class counts as half a row."""
+        counts = np.maximum(self.read(Census).train, 0.5)
+        return np.asarray(counts / counts.sum())
+
+    @property
+    def prior(self) -> Floats:
+        """The classes' shares that the finished model's probabilities assume."""
+        equal = self.job.evaluation.prior == "equal"
+        return np.full(self.classes, 1 / self.classes) if equal else self.shares
+
+    def calibration(self) -> Calibration:
+        """As fitted to the sites' rows, and then moved from their shares to `prior`."""
+        fitted, shift = self.read(Calibration), np.log(self.prior / self.shares)
+        intercepts = fitted.intercepts + shift - shift[0]
+        return Calibration(slope=fitted.slope, intercepts=intercepts.tolist())
+
+    def finished_model(self) -> RiskModel | NetworkModel:
+        if not self.job.on_images:
+            return self.risk_model()
+        threshold = self.find(Threshold)
+        return NetworkModel(
+            schema=self.job.images,
+            architecture=self.job.model,
+            pixel_scale=self.read(PixelScale),
+            weights=self.tensors(MODEL),
+            calibration=self.calibration(),
+            threshold=threshold.probability if threshold else None,
+            prior=self.prior.tolist(),
+            decision=self.job.evaluation.decision,
+        )
+
     def risk_model(self) -> RiskModel:
         weight, bias = self.read(Coordinates).restore(self.tensors(MODEL))
         threshold = self.find(Threshold)
         return RiskModel(
-            schema=self.job.data,
+            schema=self.job.table,
             preprocessing=self.read(Preprocessor),
             weight=weight,
             bias=bias,
@@ -178,6 +224,8 @@ class State:
 
 def obstacle_to_odds_ratios(job: Job) -> str | None:
     """Why this job's fit is not the likelihood's, whose curvature gives intervals."""
+    if job.on_images:
+        return "A network has no coefficients."
     if job.training.algorithm != "newton":
         return 'Odds ratios with intervals need the exact fit: training.algorithm = "newton".'
     if job.imbalance.resampling != "none":

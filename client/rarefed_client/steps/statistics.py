@@ -1,8 +1,7 @@
-"""The steps before training: who is there, and one preprocessing from the training rows."""
+"""A table's steps before training, which find one preprocessing from the training rows."""
 
 import numpy as np
 
-from rarefed_client import imbalance
 from rarefed_client.learning import column_search
 from rarefed_client.learning.column_search import MAGNITUDE_BINS, MIN_GROUP, SEARCH_BINS
 from rarefed_client.learning.coordinates import choose_coordinates
@@ -10,13 +9,9 @@ from rarefed_client.learning.local_training import get_weights
 from rarefed_client.learning.logistic import Logistic
 from rarefed_client.learning.preprocessing import CategoricalColumn, Preprocessor, blocks
 from rarefed_client.records import MISSING
-from rarefed_client.steps import newton
-from rarefed_client.steps.site import Site
+from rarefed_client.steps import census, newton
 from rarefed_client.steps.state import (
-    FORMAT,
     MODEL,
-    VERSION,
-    Census,
     Progress,
     State,
     Survey,
@@ -24,27 +19,17 @@ from rarefed_client.steps.state import (
     write_tensors,
 )
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
+from rarefed_client.steps.table_site import TableSite
 from rarefed_common.encoding import Floats, Layout, Wide
 from rarefed_common.errors import TrainingError
-from rarefed_common.measures import MIN_PUBLISHED_ROWS
-from rarefed_common.steps import ROLL_CALL_LAYOUT, Measures
 
 MAX_DESIGN_COLUMNS = 20_000
 
-ROLL_CALL = Step(
-    Kind.ROLL_CALL,
-    needs=(),
-    layout=lambda state: ROLL_CALL_LAYOUT,
-    contribute=lambda state, site: {"rows": len(site.records)},
-    apply=lambda state, sums, sites: Next({FORMAT: VERSION}, Kind.CENSUS),
-)
-
 
 def _census_layout(state: State) -> Layout:
-    numbers = len(state.job.data.numeric)
+    numbers = len(state.job.table.numeric)
     return (
-        Wide("classes", 3 * state.classes),
-        Wide("direction", state.classes, fraction_bits=20),
+        *census.layout(state),
         Wide("repeat visits", 1),
         Wide("levels", sum(_level_codes(state))),
         Wide("magnitudes", numbers * MAGNITUDE_BINS),
@@ -52,21 +37,19 @@ def _census_layout(state: State) -> Layout:
     )
 
 
-def _count(state: State, site: Site) -> Values:
+def _count(state: State, site: TableSite) -> Values:
     split, records = site.split, site.records
-    classes = [site.class_counts(rows) for rows in (split.train, split.validation, split.test)]
     levels: list[int] = []
     for codes, size in zip(records.categorical[split.train].T, _level_codes(state), strict=True):
         levels += np.bincount(codes[codes != MISSING], minlength=size).tolist()
     magnitudes, fractions = [], []
-    columns = list(range(len(state.job.data.numeric)))
+    columns = list(range(len(state.job.table.numeric)))
     for values in column_search.present_values(records.numeric, split.train, columns):
         magnitudes.append(column_search.magnitude_counts(values))
         fractions.append(np.count_nonzero(values % 1))
     patients = split.train if records.patients is None else np.unique(records.patients[split.train])
     return {
-        "classes": classes,
-        "direction": imbalance.direction(np.sum(classes, axis=0)),
+        **census.count(state, site),
         "repeat visits": len(split.train) - len(patients),
         "levels": levels,
         "magnitudes": magnitudes,
@@ -75,38 +58,19 @@ def _count(state: State, site: Site) -> Values:
 
 
 def _take_census(state: State, sums: Sums, sites: int) -> Next:
-    train, validation, test = classes = sums["classes"].reshape(3, -1).astype(int)
-    if np.count_nonzero(train) < 2:
-        raise TrainingError(
-            f"The training rows of all sites have the same value of '{state.job.data.label}'. "
-            "Check the job's label and classes, or add a site that has the other outcome."
-        )
-    if state.job.training.patience and not validation.any():
-        raise TrainingError("Too few rows are left to stop early on. Remove training.patience.")
-    pooled = classes.sum(axis=0)
-    census = Census(
-        sites=sites,
-        train=train.tolist(),
-        validation=validation.tolist(),
-        test=test.tolist(),
-        repeat_patients=bool(sums["repeat visits"][0]),
-        mid=imbalance.mid(pooled),
-        wcs=imbalance.wcs_from_sums(pooled, sums["direction"]),
-    )
+    counted, published = census.take(state, sums, sites, bool(sums["repeat visits"][0]))
     magnitudes = zip(sums["magnitudes"].reshape(-1, MAGNITUDE_BINS), sums["fractions"], strict=True)
     levels = np.split(sums["levels"], np.cumsum(_level_codes(state), dtype=int))
     survey = Survey(
         numeric=[column_search.begin_search(counts, not broken) for counts, broken in magnitudes],
-        categorical=list(map(_choose_levels, state.job.data.categorical, levels)),
+        categorical=list(map(_choose_levels, state.job.table.categorical, levels)),
     )
     onward = _after_survey(state, survey)
-    measures = [Measures(0, {"mid": census.mid, "wcs": census.wcs})]
-    published = measures if pooled.sum() >= MIN_PUBLISHED_ROWS else []
-    return Next({**write(census), **onward.changed}, onward.kind, published=published)
+    return Next({**write(counted), **onward.changed}, onward.kind, published=published)
 
 
 def _level_codes(state: State) -> list[int]:
-    return [len(levels) + 1 for levels in state.job.data.categorical.values()]
+    return [len(levels) + 1 for levels in state.job.table.categorical.values()]
 
 
 def _choose_levels(name: str, counts: Floats) -> CategoricalColumn:
@@ -130,7 +94,7 @@ def _medians_layout(state: State) -> Layout:
     )
 
 
-def _bin_values(state: State, site: Site) -> Values:
+def _bin_values(state: State, site: TableSite) -> Values:
     survey = state.read(Survey)
     columns = _open_columns(survey)
     present = column_search.present_values(site.records.numeric, site.split.train, columns)
@@ -153,7 +117,7 @@ def _after_survey(state: State, survey: Survey) -> Next:
         return Next(write(survey), Kind.MEDIANS)
     numeric = (
         column_search.finish_search(search, name, state.job.preprocessing.clip_z)
-        for search, name in zip(survey.numeric, state.job.data.numeric, strict=True)
+        for search, name in zip(survey.numeric, state.job.table.numeric, strict=True)
     )
     preprocessor = Preprocessor(numeric=tuple(numeric), categorical=tuple(survey.categorical))
     if preprocessor.width > MAX_DESIGN_COLUMNS:
@@ -172,7 +136,7 @@ def _spread_layout(state: State) -> Layout:
     return Wide("rows", 1), Wide("moments", 2 * state.read(Preprocessor).width, fraction_bits=40)
 
 
-def _sum_design(state: State, site: Site) -> Values:
+def _sum_design(state: State, site: TableSite) -> Values:
     preprocessor, rows = state.read(Preprocessor), site.split.train
     moments = np.zeros((2, preprocessor.width))
     for block in blocks(len(rows), preprocessor.width):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -16,6 +17,8 @@ Values = dict[str, ArrayLike]
 """One site's addend, by field name."""
 
 Sums = Mapping[str, Floats]
+
+AnySite = TypeVar("AnySite", bound=Site, contravariant=True)
 
 
 class Kind(StrEnum):
@@ -46,12 +49,12 @@ class Next:
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Generic[AnySite]):
     kind: Kind
     needs: Sequence[type[Stored] | str]
     """The parts that `layout` and `contribute` read, where the state has them."""
     layout: Callable[[State], Layout]
-    contribute: Callable[[State, Site], Values]
+    contribute: Callable[[State, AnySite], Values]
     apply: Callable[[State, Sums, int], Next]
     """Its last argument is the number of sites in the sum."""
     measure: Callable[[State, Sums], list[Measures]] = lambda state, sums: []

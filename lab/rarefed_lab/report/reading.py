@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rarefed_client.fitted import Fitted
+from rarefed_client.network_model import NetworkModel
 from rarefed_lab.report.page import percent
 
 if TYPE_CHECKING:
@@ -42,14 +43,34 @@ def _about_ranking(fitted: Fitted) -> Iterator[str]:
         )
     if auc is not None and auc < _WEAK_AUC:
         yield "The model ranks little better than chance. Do not base decisions on it."
-    if auc is not None and auc > _SUSPECT_AUC:
+    if auc is not None and auc > _SUSPECT_AUC and not isinstance(fitted.model, NetworkModel):
         yield (
             "An AUC this high often means that a column gives the outcome away. Check that each "
             "column is known at the time of prediction."
         )
 
 
+def _about_prior(fitted: Fitted) -> Iterator[str]:
+    if not isinstance(fitted.model, NetworkModel):
+        return
+    if sum(map(bool, fitted.validation_rows)) < 2:
+        yield (
+            "Too few images were held back to calibrate on, so the probabilities may be too sure. "
+            "training.validation_share sets how many are."
+        )
+    tested = sum(fitted.test_rows)
+    for share, rows in zip(fitted.model.prior, fitted.test_rows, strict=True):
+        expected = share * tested
+        if abs(rows - expected) > max(4 * math.sqrt(expected), expected / 2):
+            yield (
+                "The test images have another mix of classes than the probabilities assume, which "
+                "worsens the loss, the Brier score and the calibration curve. See evaluation.prior."
+            )
+            return
+
+
 def _about_risks(fitted: Fitted) -> Iterator[str]:
+    yield from _about_prior(fitted)
     slope, risk, rate = (
         fitted.metrics[k] for k in ("calibration_slope", "mean_risk", "prevalence")
     )

@@ -9,7 +9,6 @@ from rarefed_client.learning.local_training import (
     Descent,
     TrainingSet,
     descend,
-    get_weights,
     row_losses,
 )
 from rarefed_client.learning.logistic import Logistic
@@ -130,11 +129,6 @@ def test_focal_loss_discounts_easy_rows_and_stays_finite():
     losses = row_losses(odds, rows.labels, rows, focal_gamma=0.5)
     assert losses.tolist() == pytest.approx([0.5**0.5 * np.log(2), 0.1**0.5 * np.log(10 / 9), 0])
     assert torch.autograd.grad(losses.sum(), odds)[0].isfinite().all()
-
-
-def test_a_batch_norm_buffer_is_refused_by_name():
-    with pytest.raises(TrainingError, match=r"'1\.running_mean'"):
-        get_weights(torch.nn.Sequential(Logistic(3, 3), torch.nn.BatchNorm1d(3)))
 
 
 def test_one_sum_a_round_when_every_site_trains():
