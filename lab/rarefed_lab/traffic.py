@@ -75,7 +75,7 @@ class Traffic:
         for name, content in outcome.changed.items():
             self._part_bytes[name] = len(content) + SEAL_OVERHEAD
         for held in self._held.values():
-            held -= outcome.changed.keys()
+            held.difference_update(outcome.changed)
         header = pb.StateHeader(
             epoch=1,
             step=1,

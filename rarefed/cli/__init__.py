@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from rarefed.cli import consortium, daemons, data, local, models, operator
+from rarefed.cli import consortium, daemons, data, local, models, operator, study
 from rarefed_common.errors import explain_errors
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (local, data, models, consortium, daemons, operator):
+for group in (local, data, models, study, consortium, daemons, operator):
     app.add_typer(group.app)
 
 

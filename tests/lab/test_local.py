@@ -23,10 +23,6 @@ def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def total_bytes(result):
-    return sum(round["bytes_up"] + round["bytes_down"] for round in result["rounds"])
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -47,7 +43,8 @@ def test_simulate_gives_the_same_model_as_run_bit_for_bit(inputs, tmp_path, monk
     real, simulated = results["run"], results["simulate"]
     assert real["metrics"] == simulated["metrics"]
     assert [r["sites"] for r in real["rounds"]] == [r["sites"] for r in simulated["rounds"]]
-    assert total_bytes(simulated) == pytest.approx(total_bytes(real), rel=0.02)
+    assert simulated["bytes_up"] == pytest.approx(real["bytes_up"], rel=0.02)
+    assert simulated["bytes_down"] == pytest.approx(real["bytes_down"], rel=0.002)  # no heartbeats
     assert (tmp_path / "run" / "sites" / "s0" / "own-results.json").exists()
 
 
