@@ -99,6 +99,15 @@ def test_a_job_from_folders_has_the_rarer_class_second_and_a_small_size():
     assert "1 image of one plain shade" in report and "'notes.txt'" in report
 
 
+def test_check_says_when_a_job_is_for_the_other_kind_of_data():
+    Path("images.toml").write_text(run("job north").stdout)
+    Path("table.toml").write_text('[data]\nlabel = "died"\nclasses = [0, 1]\nnumeric = ["age"]')
+    with pytest.raises(RarefedError, match="is not a set of images"):
+        run("check images.toml a.csv")
+    with pytest.raises(RarefedError, match="The job is for a table"):
+        run("check table.toml north")
+
+
 def test_a_site_is_named_after_its_folder_even_from_inside(monkeypatch):
     monkeypatch.chdir("north")
     assert {site_name(Path(path)) for path in (".", "ill/..", "../north/", "north.NPZ")} == {

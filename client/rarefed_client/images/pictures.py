@@ -87,7 +87,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                 if image.format != "MPO" and getattr(image, "is_animated", False):
                     raise DataError(f"{path} holds several frames. Save each as its own file.")
                 yield image
-        except DataError:
+        except (DataError, MemoryError):
             raise
         except Image.DecompressionBombError:
             raise too_large from None

@@ -1,8 +1,6 @@
 """MNIST's idx files, packed or not. Fashion-MNIST and KMNIST come in the same files."""
 
-import csv
 import gzip
-import io
 import math
 import zlib
 from collections.abc import Iterator
@@ -15,6 +13,8 @@ from numpy.typing import NDArray
 
 from rarefed_client.images.collection import check_size
 from rarefed_client.images.npz import check_unpacked_size
+from rarefed_client.tables.layout import Request
+from rarefed_client.tables.sources import origin_of, read_table
 from rarefed_common.errors import DataError
 from rarefed_lab.image_sets.image_set import Batch, ImageSet, join_batches
 
@@ -22,7 +22,6 @@ MARK = "train-images[-.]idx3-ubyte*"
 
 _UNSIGNED_BYTES = 0x08
 _GZIP_MAGIC = b"\x1f\x8b"
-_WRITER_LINE_BYTES = 200
 
 
 def read_mnist(folder: Path) -> ImageSet:
@@ -33,7 +32,7 @@ def read_mnist(folder: Path) -> ImageSet:
 
 
 def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
-    with _unpacked(path, "an idx file") as file:
+    with _unpacked(path) as file:
         header = file.read(4 + 4 * dimensions)
         if header[:4] != bytes([0, 0, _UNSIGNED_BYTES, dimensions]):
             raise ValueError("not the header of an array of bytes")
@@ -68,20 +67,22 @@ def _file(folder: Path, name: str) -> Path | None:
 
 
 def _writers(path: Path, labels: NDArray[np.int64]) -> NDArray[np.str_]:
-    with _unpacked(path, "a CSV file with the columns label and writer") as file:
-        text = file.read(_WRITER_LINE_BYTES * (len(labels) + 1)).decode("utf-8-sig")
-        rows = list(csv.DictReader(io.StringIO(text), restval=""))
-        listed, writers = [int(row["label"]) for row in rows], [row["writer"] for row in rows]
-    if listed != labels.tolist():
+    table = read_table(path, origin_of(path), Request(["label", "writer"]))
+    listed, writers = (table.column(name).values for name in ("label", "writer"))
+    if not np.array_equal(np.array(listed.keys)[listed.codes], labels.astype(np.str_)):
         raise DataError(f"{path} does not list these images. Give it a row for each, in order.")
-    return np.array(writers, np.str_)
+    if "" in writers.keys:
+        raise DataError(f"{path} has a row without a writer. Fill it in, or move the file away.")
+    return np.array(writers.keys, np.str_)[writers.codes]
 
 
 @contextmanager
-def _unpacked(path: Path, kind: str) -> Iterator[BinaryIO | gzip.GzipFile]:
+def _unpacked(path: Path) -> Iterator[BinaryIO | gzip.GzipFile]:
     """By content, since browsers unpack a download and leave it named .gz."""
     with path.open("rb") as file:
         try:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        except (gzip.BadGzipFile, zlib.error, csv.Error, EOFError, KeyError, ValueError):
-            raise DataError(f"{path} is damaged, or is not {kind}. Get a fresh copy.") from None
+        except (gzip.BadGzipFile, zlib.error, EOFError, ValueError):
+            raise DataError(
+                f"{path} is damaged, or is not an idx file. Get a fresh copy."
+            ) from None

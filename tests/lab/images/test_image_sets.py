@@ -61,7 +61,12 @@ def test_real_mnist_has_its_known_digits_and_writers(public_data):
         (IMAGES, b"<html>Not found</html>", "not an idx file"),
         (IMAGES, gzip.compress(struct.pack(">4I", 0x803, 10**6, 28, 28)), "would unpack to"),
         ("train-writers.csv", b"label,writer\n" + b"0,a\n" * 40, "does not list these images"),
-        ("train-writers.csv", b"who\na\n", "columns label and writer"),
+        (
+            "train-writers.csv",
+            b"label,writer\n" + b"".join(b"%d,\n" % (n % 10) for n in range(40)),
+            "without a writer",
+        ),
+        ("train-writers.csv", b"who\na\n", "no column 'label'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
