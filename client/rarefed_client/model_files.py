@@ -27,7 +27,7 @@ class Calibration(Stored):
     intercepts: list[float]
 
     def apply(self, logits: Floats) -> Floats:
-        return self.slope * logits + np.array(self.intercepts)
+        return self.slope * logits + np.array(self.intercepts, np.float64)
 
 
 class Description(Stored):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Final, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from rarefed_common.job import Model
 if TYPE_CHECKING:
     import torch
 
-KIND = "network"
+KIND: Final = "network"
 
 
 class _Description(Description):
@@ -30,7 +30,7 @@ class _Description(Description):
     images: ImageSchema = Field(alias="schema")
     architecture: Model
     pixel_scale: PixelScale
-    prior: list[Annotated[float, Field(gt=0, le=1)]]
+    prior: list[Annotated[float, Field(ge=0, le=1)]]
     decision: Literal["likeliest", "balanced"]
 
 
@@ -64,7 +64,9 @@ class NetworkModel:
         """Each image's position in the schema's classes."""
         if self.threshold is not None:
             return (probabilities[:, 1] >= self.threshold).astype(np.int64)
-        scores = probabilities / self.prior if self.decision == "balanced" else probabilities
+        scores = probabilities
+        if self.decision == "balanced":  # a class that training never saw is never chosen
+            scores = probabilities / [share or np.inf for share in self.prior]
         return np.asarray(scores.argmax(axis=1), dtype=np.int64)
 
     def save(self, folder: Path) -> None:

@@ -116,7 +116,6 @@ IMAGE_DEFAULTS: dict[str, dict[str, Any]] = {
         "average_decay": 0.8,
         "shift_pixels": 2,
     },
-    "imbalance": {"balanced_softmax": True},
     "evaluation": {"decision": "balanced"},
 }
 """Where a job on images has other defaults than the sections above."""

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = "pd.DataFrame | str | PathLike[str]"
 
+_NO_ONNX = (
+    "Only a table's model can be exported to ONNX. "
+    "Apply a network with `rarefed predict`, or with rarefed.load_model in Python."
+)
+
 
 class Model(RiskModel):
     """Takes raw rows: it matches columns by name, and imputes and scales as in training."""
@@ -82,16 +87,19 @@ class ImageModel(NetworkModel):
         return np.array(self.classes)[self.decide(self.predict_proba(data))]
 
     def save_onnx(self, path: str | PathLike[str]) -> None:
-        raise RarefedError(
-            "Only a table's model can be exported to ONNX. "
-            "Apply a network with `rarefed predict`, or with rarefed.load_model in Python."
-        )
+        raise RarefedError(_NO_ONNX)
 
 
 def load_model(folder: Path, allow_factory: str | None = None) -> Model | ImageModel:
     if model_kind(folder) == network_model.KIND:
         return ImageModel.load(folder, allow_factory)
     return Model.load(folder)
+
+
+def export_onnx(folder: Path, path: Path) -> None:
+    if model_kind(folder) == network_model.KIND:
+        raise RarefedError(_NO_ONNX)
+    Model.load(folder).save_onnx(path)
 
 
 def as_source(data: Data) -> "Path | pd.DataFrame":

@@ -73,7 +73,7 @@ def onnx(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The ONNX file to write.")],
 ) -> None:
     """Export a model to ONNX, with its preprocessing, calibration and threshold."""
-    from rarefed_lab.model import load_model
+    from rarefed_lab.model import export_onnx
 
-    load_model(model_dir).save_onnx(out)
+    export_onnx(model_dir, out)
     typer.echo(f"Wrote {out}")

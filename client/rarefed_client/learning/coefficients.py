@@ -116,7 +116,8 @@ def _estimate(
     note = uncertainty.doubt(contrast) if uncertainty else None
     error = None
     if uncertainty and not note:
-        error = math.sqrt(max(0, contrast @ uncertainty.covariance @ contrast)) / term.own_units
+        variance = float(contrast @ uncertainty.covariance @ contrast)
+        error = math.sqrt(max(0, variance)) / term.own_units
     return Coefficient(
         outcome=outcome,
         column=term.column,

@@ -51,8 +51,11 @@ def choose_coordinates(
             unit[index] = 2 * np.sqrt(variance[index])
     # The last term keeps the penalty's curvature below the 1/4 that the loss can have.
     spread = np.sqrt(variance + (_MIN_VARIANCE + 4 * l2_per_row) * unit**2)
-    centre, spread, unit = ([float(f"{x:.6g}") for x in each] for each in (mean, spread, unit))
-    return Coordinates(centre=centre, spread=spread, unit=unit)
+    return Coordinates(centre=_rounded(mean), spread=_rounded(spread), unit=_rounded(unit))
+
+
+def _rounded(values: Floats) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
 
 
 def parameter_matrix(weights: Weights) -> Floats:

@@ -10,9 +10,10 @@ from rarefed_common.job import Imbalance
 def growth(real: ArrayLike, resampled: ArrayLike) -> Floats:
     """By what factor resampling changed each class's share. 1 for a class that is absent."""
     before, after = np.asarray(real, dtype=np.float64), np.asarray(resampled, dtype=np.float64)
-    return np.divide(
+    factors: Floats = np.divide(
         after / after.sum(), before / before.sum(), out=np.ones(len(before)), where=before > 0
     )
+    return factors
 
 
 def class_weights(own_growth: Floats, pooled: ArrayLike, imbalance: Imbalance) -> Floats:

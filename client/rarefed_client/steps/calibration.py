@@ -45,7 +45,7 @@ def begin(state: State, changed: Parts) -> Next:
 
 def can_tune(job: Job, census: Census) -> bool:
     """A network is tuned on validation images only, and they must show two classes."""
-    return not job.on_images or np.count_nonzero(census.validation) >= 2
+    return not job.on_images or sum(map(bool, census.validation)) >= 2
 
 
 def _start(state: State) -> Floats:
@@ -99,7 +99,7 @@ CALIBRATE = Step(
 
 def risk_bins(state: State) -> ScoreBins:
     """Fine bins for calibrated log-odds, which lie around those of the prevalence."""
-    centre = log_odds(np.log(state.prior)[np.newaxis])[0]
+    centre = log_odds(np.log(np.where(state.prior > 0, state.prior, state.shares))[np.newaxis])[0]
     count = max(512, 4096 // output_count(state.classes))
     return ScoreBins(count, centre, scale=np.full(len(centre), 3 if state.job.on_images else 1.5))
 

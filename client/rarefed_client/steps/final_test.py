@@ -52,7 +52,7 @@ def summarise(state: State, sums: Sums) -> Results:
     curves, slopes = {}, []
     for scored, (name, (others, cases)) in enumerate(zip(names, histograms, strict=True)):
         if others.any() and cases.any():
-            odds = bins.odds_at(np.arange(bins.count) + 0.5, scored)
+            odds = bins.odds_at(np.arange(0.5, bins.count, dtype=np.float64), scored)
             curves[name] = trace_curves(others, cases, odds)
             slopes.append(calibration_slope(others, cases, odds))
     ranking = scores.ranking(histograms)

@@ -104,7 +104,8 @@ class Site(ABC):
 
     def _cached(self, name: str, state: State, compute: Callable[[], Value], *also: str) -> Value:
         """A step that is applied anew, over other sites, can change the parts behind a value."""
-        key = [state.parts.get(part) for part in (*map(PART_NAMES.__getitem__, _STATISTICS), *also)]
+        sources = [PART_NAMES[kind] for kind in _STATISTICS]
+        key = [state.parts.get(part) for part in (*sources, *also)]
         if name not in self._cache or self._cache[name][0] != key:
             self._cache[name] = (key, compute())
         value: Value = self._cache[name][1]

@@ -184,13 +184,17 @@ class State:
 
     @property
     def prior(self) -> Floats:
-        """The classes' shares that the finished model's probabilities assume."""
-        equal = self.job.evaluation.prior == "equal"
-        return np.full(self.classes, 1 / self.classes) if equal else self.shares
+        """The classes' shares that the finished model's probabilities assume. 0 if absent."""
+        counts = np.array(self.read(Census).train, dtype=np.float64)
+        counts = np.sign(counts) if self.job.evaluation.prior == "equal" else counts
+        return np.asarray(counts / counts.sum())
 
     def calibration(self) -> Calibration:
         """As fitted to the sites' rows, and then moved from their shares to `prior`."""
-        fitted, shift = self.read(Calibration), np.log(self.prior / self.shares)
+        fitted = self.read(Calibration)
+        if self.job.evaluation.prior == "training":
+            return fitted
+        shift = np.log(np.where(self.prior > 0, self.prior / self.shares, 1))
         intercepts = fitted.intercepts + shift - shift[0]
         return Calibration(slope=fitted.slope, intercepts=intercepts.tolist())
 
