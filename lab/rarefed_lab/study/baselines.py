@@ -12,6 +12,7 @@ from rarefed_client.learning import scores
 from rarefed_client.learning.split import Labels, Split
 from rarefed_client.program import SiteProgram
 from rarefed_client.records import Records
+from rarefed_client.risk_model import RiskModel
 from rarefed_client.site_data import SiteData
 from rarefed_common.encoding import Floats
 from rarefed_common.errors import TrainingError
@@ -91,6 +92,7 @@ def _alone(job: Job, name: str, records: Records, device: str) -> _Tested:
         counts = np.bincount(records.labels[program.split.train], minlength=classes)
         confusion = scores.confusion_matrix(labels, np.full(len(test), counts.argmax()), classes)
         return _Tested(labels, np.tile(counts / counts.sum(), (len(test), 1)), confusion, confusion)
+    assert isinstance(fitted.model, RiskModel)
     confusions = (np.array(each, float) for each in (fitted.confusion_at_half, fitted.confusion))
     return _Tested(labels, fitted.model.probabilities(records)[test], *confusions)
 

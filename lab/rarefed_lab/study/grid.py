@@ -93,6 +93,8 @@ def _job(case: Case, method: str, overrides: Sequence[str]) -> Job:
             f"{source}: a study cannot tell when a factory's code has changed, so it trains only "
             "the built-in models. Use `rarefed simulate`."
         )
+    if job.evaluation.every > 1:
+        raise RarefedError(f"{source}: remove evaluation.every. FLCR needs every round's loss.")
     return job
 
 

@@ -36,7 +36,7 @@ class Parcel:
 
     @classmethod
     def of_images(cls, images: ImageSet) -> Self:
-        arrays = {"pixels": images.pixels, "labels": images.labels, "held_out": images.held_out}
+        arrays = {name: getattr(images, name) for name in ("pixels", "labels", "held_out")}
         if images.writers is not None:
             arrays["writers"] = np.unique(images.writers, return_inverse=True)[1]
         return cls._of(arrays)

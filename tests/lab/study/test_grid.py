@@ -81,6 +81,7 @@ def test_later_settings_win(tmp_path):
         ('["hospital"]', '["nothing"]', {}, "data.wards: drop: no column 'nothing'"),
         ('label = "outcome"', "", {}, "Name the outcome's column"),
         ("training.rounds", "training.round", {}, "method 'none'.*Did you mean training.rounds"),
+        ("training.rounds", "training.sites_per_round = 3\nevaluation.every", {}, "FLCR needs"),
         ("training.rounds", "training.seed", {}, "remove training.seed"),
         ('"balanced"', '"none"', {}, "'none' and 'weighted' have the same settings"),
         (
