@@ -82,6 +82,8 @@ class Hospital:
         if self._program is None:
             self._guarded = None  # until the data has proved usable
             assert data is not None
+            if job.model.factory:  # a job's end also leads here, perhaps after a change of policy
+                load_policy(options.policy).check_rules(job)
             self._program = SiteProgram(
                 job, self._name, data, device=options.device, workdir=workdir
             )

@@ -12,6 +12,7 @@ import pytest
 import tomlkit
 
 import rarefed
+from rarefed_client.hospital import Hospital, SiteOptions
 from rarefed_lab.predict import write_predictions
 from tests.client.networks.image_federations import images, job_with, sites
 from tests.made_up_images import save_image
@@ -107,6 +108,9 @@ def test_a_factory_is_imported_only_when_it_is_allowed(folders, tmp_path, monkey
     ):
         with pytest.raises(rarefed.RarefedError, match="--allow-factory own_model:build"):
             attempt()
+    (tmp_path / "jobs" / "job-1").mkdir(parents=True)
+    with pytest.raises(rarefed.RarefedError, match="allowed_factories"):
+        Hospital("a", SiteOptions(tmp_path, "", folders[0], tmp_path)).program("job-1", job)
     assert "own_model" not in sys.modules
     model, fresh = (
         rarefed.load_model(tmp_path / "model", allow_factory="own_model:build"),
