@@ -11,7 +11,7 @@ from rarefed_client.images.collection import describe_shape
 from rarefed_client.images.reading import find_images, match_images
 from rarefed_client.learning.split import derive_seed, split_rows
 from rarefed_client.records import MISSING, Records
-from rarefed_client.resampling import fallback_for
+from rarefed_client.resampling import fallback_for, method_for
 from rarefed_client.tables import site_name
 from rarefed_client.tables.matching import Match, match_table
 from rarefed_client.tables.table import counted, quoted
@@ -115,6 +115,12 @@ def _resampling(job: Job, records: Records, site: str) -> str:
     if method == "none":
         return "Resampling: none, so no fallback applies."
     counts = _training_counts(job, records, site)
+    if method == "adaptive":
+        chosen = method_for(min(filter(None, counts)))
+        return (
+            f"Resampling: adaptive. With {counts} training rows per class, this site uses "
+            f"{chosen}, to a ratio that depends on all sites' counts."
+        )
     fallback = fallback_for(counts, job.imbalance)
     outcome = f"a fallback applies: {fallback}" if fallback else "no fallback is needed"
     return f"Resampling: {method}. With {counts} training rows per class, {outcome}."

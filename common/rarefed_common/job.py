@@ -68,6 +68,7 @@ Resampling = Literal[
     "nearmiss",
     "smote-tomek",
     "smote-enn",
+    "adaptive",
 ]
 
 

@@ -16,7 +16,7 @@ from rarefed_common.job import Imbalance, Resampling
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-METHODS = [method for method in get_args(Resampling) if method != "none"]
+METHODS = [method for method in get_args(Resampling) if method not in ("none", "adaptive")]
 CLEANING = ["smote-tomek", "smote-enn"]
 SHRINKING = ["undersample", "nearmiss"]
 COPYING = ["oversample", *SHRINKING]

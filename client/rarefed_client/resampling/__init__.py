@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rarefed_client.resampling.adaptive import adapt, method_for
 from rarefed_client.resampling.targets import fallback_for, targets_for
 from rarefed_common.job import Imbalance
 
-__all__ = ["Resampled", "fallback_for", "resample"]
+__all__ = ["Resampled", "adapt", "fallback_for", "method_for", "resample"]
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def resample(
 
     `features` is the scaled design matrix, and `one_hot` are its one-hot groups of columns.
     """
+    assert imbalance.resampling != "adaptive", "`adapt` turns it into a fixed method first"
     counts = np.bincount(labels).tolist()
     targets = targets_for(counts, imbalance)
     fallbacks = [fallback_for(counts, imbalance)]

@@ -17,12 +17,12 @@ from rarefed_client.learning.logistic import Logistic, largest_curvature
 from rarefed_client.learning.preprocessing import Preprocessor
 from rarefed_client.learning.split import Labels, Rows, derive_seed, split_rows
 from rarefed_client.records import Records
-from rarefed_client.resampling import resample
+from rarefed_client.resampling import adapt, resample
 from rarefed_client.steps.site import Site
 from rarefed_client.steps.state import MODEL, Census, Curvature, State
 from rarefed_common.encoding import Floats
 from rarefed_common.errors import DataError
-from rarefed_common.job import Job
+from rarefed_common.job import Imbalance, Job
 
 _NUMBERS_BEFORE_LEVELS = 64
 """Numbers are stretched by this while neighbours are sought. Otherwise the nearest rows are those
@@ -90,27 +90,34 @@ class TableSite(Site):
         return self.tensor(design)
 
     def _training_set(self, state: State) -> TrainingSet:
-        design, labels = self._resample(state.read(Preprocessor))
+        real, pooled = self.class_counts(self.split.train), state.read(Census).train
+        imbalance = adapt(self.job.imbalance, real.tolist(), pooled)
+        design, labels = self._resample(state.read(Preprocessor), imbalance)
         state.read(Coordinates).standardise(design)
         counts = np.bincount(labels, minlength=state.classes)
-        growth = priors.growth(self.class_counts(self.split.train), counts)
-        weights = priors.class_weights(growth, state.read(Census).train, self.job.imbalance)
+        weights = priors.class_weights(priors.growth(real, counts), pooled, self.job.imbalance)
         return TrainingSet(
             self.tensor(design), self.tensor(labels, torch.int64), self.tensor(weights)
         )
 
-    def _resample(self, preprocessor: Preprocessor) -> tuple[NDArray[np.floating], Labels]:
+    def _resample(
+        self, preprocessor: Preprocessor, imbalance: Imbalance
+    ) -> tuple[NDArray[np.floating], Labels]:
         design = preprocessor.design(self.records, self.split.train, np.float32)
         numbers = len(preprocessor.numeric)
         design[:, :numbers] *= _NUMBERS_BEFORE_LEVELS
-        design, labels = self._draw(design, self.labels[self.split.train], preprocessor.one_hot)
+        labels = self.labels[self.split.train]
+        design, labels = self._draw(design, labels, preprocessor.one_hot, imbalance)
         design[:, :numbers] /= _NUMBERS_BEFORE_LEVELS
         return design, labels
 
     def _draw(
-        self, design: NDArray[np.floating], labels: Labels, one_hot: list[slice]
+        self,
+        design: NDArray[np.floating],
+        labels: Labels,
+        one_hot: list[slice],
+        imbalance: Imbalance,
     ) -> tuple[NDArray[np.floating], Labels]:
-        imbalance = self.job.imbalance
         draws = (
             resample(design, labels, one_hot, imbalance, self.seed("resample", number))
             for number in range(imbalance.undersample_draws)
