@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-long lint stubs
+.PHONY: demo test test-long bench lint stubs
 
 demo: .venv/demo.installed
 	$(BIN)/rarefed demo
@@ -12,6 +12,10 @@ test: .venv/dev.installed
 
 test-long: .venv/dev.installed
 	$(BIN)/pytest -rP --show-capture=stdout -m long tests
+
+bench: .venv/bench.installed
+	$(BIN)/python benchmarks/secure_sum.py
+	$(BIN)/python benchmarks/rounds/compare.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

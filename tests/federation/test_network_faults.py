@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 
 from rarefed_common.authority import create_consortium
@@ -12,6 +13,17 @@ from tests.process_federation import JOB, wait_until, write_site
 
 SERVER = "192.0.2.1:8443"
 SITES = ["a", "b", "c", "d"]
+LARGE_JOB = """
+model = { size = "fedavg" }
+training = { rounds = 2, local_epochs = 1, learning_rate = 0.01 }
+
+[data]
+kind = "images"
+classes = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]
+height = 28
+width = 28
+channels = 1
+"""
 
 pytestmark = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
 
@@ -96,3 +108,25 @@ def test_a_silent_link_is_noticed_by_both_ends_and_the_others_go_on(consortium):
     wait_until(lambda: consortium.job["round"] > round + 3)
     consortium.mend("a")
     wait_until(lambda: consortium.job["selected"] == SITES)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("rate", ["1gbit", pytest.param("4mbit", marks=pytest.mark.long)])
+def test_the_large_network_trains_over_a_slow_link(tmp_path, rate):
+    """Its model and its updates are each past gRPC's limit of 4 MiB for one message."""
+    (tmp_path / "job.toml").write_text(LARGE_JOB)
+    data = {site: tmp_path / f"{site}.npz" for site in SITES[:3]}
+    for seed, path in enumerate(data.values()):
+        pixels = np.random.default_rng(seed).integers(0, 256, (40, 28, 28), dtype=np.uint8)
+        np.savez(path, x_train=pixels, y_train=np.arange(40) % 10)
+    with Network(tmp_path) as network:
+        consortium = Consortium(network, tmp_path, data)
+        for end in (consortium.switch, consortium.machines["a"]):  # a is the opener too
+            end.run(f"tc qdisc add dev cable1 root tbf rate {rate} burst 64kb latency 400ms")
+        consortium.operator("submit ../job.toml")
+        wait_until(lambda: time.sleep(2) or consortium.job["state"] != "RUNNING", 800)
+        job, log = consortium.job, consortium.daemons["coordinator"].log
+    assert job["state"] == "FINISHED", log
+    assert "dropped" not in log and "disconnected" not in log
+    assert int(job["bytes_up"]) > 2 * 3 * 4 * 1_663_370
+    print(f"{rate}: the last round took {job['round_seconds']:.1f} s", log)
