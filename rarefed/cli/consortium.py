@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rarefed.cli.options import BundleDir, JobFile, Overrides
+from rarefed.cli.options import BundleDir, JobFile, Overrides, listed
 from rarefed_common.errors import RarefedError
 
 app = typer.Typer()
@@ -44,8 +44,8 @@ def init(
     from rarefed_common.bundle import read_authority_certificate
     from rarefed_common.enrolment import authority_fingerprint
 
-    names = _listed(sites)
-    create_consortium(folder, names, _listed(server_names))
+    names = listed(sites)
+    create_consortium(folder, names, listed(server_names))
     uses = {
         "authority": "issues and revokes certificates; back it up, keep it off the coordinator",
         "coordinator": "for `rarefed server`; the only folder that belongs on that machine",
@@ -75,7 +75,7 @@ def request(
     from rarefed_common.enrolment import Request, make_request
 
     Request.check_replaceable(out)
-    made = make_request(bundle, name, _listed(server_names))
+    made = make_request(bundle, name, listed(server_names))
     made.save(out)
     print(f"Send {out} to the administrator, and read out this fingerprint for {made.name}.")
     print(f"Request fingerprint: {made.fingerprint}")
@@ -156,7 +156,7 @@ def revoke(
     from rarefed_common.bundle import MEMBERSHIP_FILE
     from rarefed_lab.operator import Operator
 
-    names = _listed(names)
+    names = listed(names)
     with open_authority(authority) as opened:
         notice = opened.revoke(names)
     who = ", ".join(names)
@@ -189,7 +189,3 @@ def approve(
     print(f"Approved job '{loaded.name}' ({approve_job(loaded, policy)[:16]}) in {policy}.")
     if not load_policy(policy).require_approval:
         print("This policy also takes jobs without approval. Add: require_approval = true")
-
-
-def _listed(values: list[str] | None) -> list[str]:
-    return [item.strip() for value in values or () for item in value.split(",") if item.strip()]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rarefed.cli.options import Overrides
+from rarefed.cli.options import Overrides, listed
 from rarefed_common.errors import RarefedError
 from rarefed_common.limits import MAX_SITES
 
@@ -73,11 +73,11 @@ def job(
             label=_needed(label, data),
             positive=positive or (),
             patient_id=patient_id,
-            features=_listed(features),
-            drop=_listed(drop),
-            keep=_listed(keep),
-            numeric=_listed(numeric),
-            categorical=_listed(categorical),
+            features=listed(features),
+            drop=listed(drop),
+            keep=listed(keep),
+            numeric=listed(numeric),
+            categorical=listed(categorical),
             name=name,
         )
         draft = draft_job(data, wishes)
@@ -161,7 +161,7 @@ def split(
     """Split a table or a set of images into a file per site, and print their MID and WCS."""
     from rarefed_lab.image_sets.loading import holds_image_set
 
-    options = (by, dirichlet, ratio, classes_per_site, _listed(minority), sites)
+    options = (by, dirichlet, ratio, classes_per_site, listed(minority), sites)
     if download or holds_image_set(data):
         from rarefed_lab.image_sets.download import download_set
         from rarefed_lab.split_images import choose_image_scheme, describe_images, split_images
@@ -210,10 +210,6 @@ def _refuse_for_images(**options: object) -> None:
             raise RarefedError(
                 f"--{name.replace('_', '-')} is for tables. Leave it out for images."
             )
-
-
-def _listed(options: Names) -> list[str]:
-    return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
 
 
 def _say(lines: Iterable[str]) -> None:

@@ -36,3 +36,8 @@ AllowFactory = Annotated[
 Threads = Annotated[
     int, typer.Option(metavar="N", min=1, envvar="RAREFED_THREADS", help="CPU threads to train on.")
 ]
+
+
+def listed(options: list[str] | None) -> list[str]:
+    """The names in a repeatable option, each of which may be a list with commas."""
+    return [name.strip() for option in options or () for name in option.split(",") if name.strip()]

@@ -55,6 +55,10 @@ class Collection:
     def failed(self) -> bool:
         return len(self._answered) + len(self.awaited) < self._needed
 
+    @property
+    def could_close(self) -> bool:
+        return len(self._answered) >= self._needed
+
     def receive(self, site: str, message: pb.SiteMessage) -> None:
         """Late and repeated answers are ignored, so that each site counts once."""
         if site not in self.awaited or message.WhichOneof("body") != _ANSWER[self.phase]:

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Iterable
 
 from rarefed_common.errors import ProtocolError, RarefedError, StorageError
-from rarefed_common.limits import MAX_CONTROL_BYTES
 from rarefed_common.signed_job import read_job
 from rarefed_common.wire import PROTOCOL_VERSION, has_ended, parse, wire_bytes
 from rarefed_proto import coordinator_pb2 as api
@@ -42,7 +41,7 @@ class Coordinator:
     def disconnect(self, site: str, now: float) -> None:
         self._links[site].stream = None
         if self._run:
-            self._run.left(site)
+            self._run.left(site, now)
         self.tick(now)
 
     def receive(self, site: str, frame: api.Frame, now: float) -> None:
@@ -53,13 +52,9 @@ class Coordinator:
         stream.hear(now)
         if (content := stream.assembler.add(frame, stream.allowance)) is None:
             return
-        stream.spend_credit()
         message = parse(pb.SiteMessage, content)
         link.bytes_up += wire_bytes(message)
-        if len(content) > MAX_CONTROL_BYTES:
-            stream.allowance = MAX_CONTROL_BYTES
-        if message.HasField("decline"):
-            stream.job_sent = ""  # whatever went wrong, and in whichever sum, it gets all afresh
+        stream.account_for(message.WhichOneof("body"))
         if not stream.greeted:
             self._greet(site, stream, message.hello)
         elif self._run:
@@ -178,7 +173,7 @@ class Coordinator:
         state = api.JobStatus.State.Name(status.state).lower()
         log.info("%s: %s. %s", status.id, state, status.message)
         for link in self._links.values():
-            link.declined = ""
+            link.declined, link.benched_until = "", 0
         self._announce_end(status, self._links.values())
 
     def _announce_end(self, status: api.JobStatus, links: Iterable[Link]) -> None:

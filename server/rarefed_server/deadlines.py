@@ -14,9 +14,9 @@ class Deadline:
         self._settings, self._links = settings, links
         self.restart(0)
 
-    def restart(self, now: float) -> None:
-        """Call it before the messages that are to be answered are sent."""
-        self._start, self._sent_before = now, self._links.traffic()[1]
+    def restart(self, now: float, already_sent: int = 0) -> None:
+        """`already_sent` bytes, and all that are sent from now on, extend the time."""
+        self._start, self._sent_before = now, self._links.traffic()[1] - already_sent
 
     def seconds(self, phase: Phase) -> float:
         if phase is Phase.UPLOAD:

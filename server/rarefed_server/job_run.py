@@ -1,6 +1,7 @@
 """One running job: attempt each step until it is committed."""
 
 import logging
+import math
 import secrets
 from collections import Counter
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from rarefed_server.store import Store
 
 log = logging.getLogger(__name__)
 _OPENING_TRIES = 2
-_BENCH_DEADLINES = 4  # a site that missed a deadline is left out for this many deadlines' time
+_BENCH_FACTOR = 4  # a site that held a sum up is left out for this many times as long
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class JobRun:
         self._selector = Selector(self._job, steps[0].sites if steps else [], sorted(recent), now)
         self._attempt: Collection | Opening | None = None
         self._deadline = Deadline(self._job.federation, links)
+        self._could_close_since = math.inf
         self._pause_until = 0.0
         self._failed_openings: Counter[str] = Counter()
         self.ended = False
@@ -58,9 +60,9 @@ class JobRun:
         if isinstance(self._attempt, Opening):
             self._attempt.name_survivors(site)
 
-    def left(self, site: str) -> None:
+    def left(self, site: str, now: float) -> None:
         if self._attempt:
-            self._attempt.drop(site)
+            self._drop(self._attempt, site, now)
 
     def rekey(self) -> None:
         """Start again under the new key, unless releases may be out."""
@@ -125,6 +127,7 @@ class JobRun:
             )
             self.account.attempt(plan, selection.cohort, now)
             self._deadline.restart(now)
+            self._could_close_since = math.inf
             for site in selection.cohort:
                 self._relay.invite(site, sum_id, consortium.epoch, plan.needs)
 
@@ -135,11 +138,14 @@ class JobRun:
         if self._deadline.passed(attempt.phase, now):
             for site in sorted(attempt.awaited):
                 log.warning("%s is dropped from the sum: it missed the deadline", site)
-                self._bench(site, attempt.phase, now)
+                self._bench(site, self._deadline.seconds(attempt.phase), now)
                 attempt.drop(site)
         if not attempt.awaited:
             self._deadline.restart(now)
         pinned = attempt.advance()
+        self._could_close_since = (
+            min(self._could_close_since, now) if attempt.could_close else math.inf
+        )
         while attempt.cohort_too_small_for:
             self._refuse(
                 attempt.cohort_too_small_for.pop(), pb.Decline.FAILED, COHORT_TOO_SMALL, now
@@ -155,6 +161,7 @@ class JobRun:
     def _open(self, pinned: PinnedSum, now: float) -> None:
         self._attempt = Opening(pinned, self._links, self._relay)
         self._selector.pinned = self._attempt.survivors
+        self._deadline.restart(now)
         self._site_scores, self._nudged = dict(pinned.site_scores), now
         self.account.enter(self._attempt.phase, now)
 
@@ -171,17 +178,25 @@ class JobRun:
         if now - self._nudged > self._job.federation.deadline_seconds:
             self._nudged = now
             attempt.nudge()
-        overdue = self._deadline.passed(attempt.phase, now)
-        if overdue or attempt.phase is Phase.RELEASE:
-            self._deadline.restart(now)
-        if missing := attempt.advance(present, overdue):
+        overdue, asked = self._deadline.passed(attempt.phase, now), len(attempt.openers)
+        missing = attempt.advance(present, overdue)
+        if len(attempt.openers) > asked:
+            self._deadline.restart(now, already_sent=attempt.request_bytes)
+        if missing:
             self.account.wait(missing, now)
         else:
             self.account.enter(attempt.phase, now)
 
-    def _bench(self, site: str, phase: Phase, now: float) -> None:
-        if stream := self._links[site].stream:
-            stream.benched_until = now + _BENCH_DEADLINES * self._deadline.seconds(phase)
+    def _bench(self, site: str, seconds_lost: float, now: float) -> None:
+        self._links[site].benched_until = now + _BENCH_FACTOR * seconds_lost
+
+    def _drop(self, attempt: Collection | Opening, site: str, now: float) -> None:
+        """Leaving just before the deadline must cost as much as missing it."""
+        if isinstance(attempt, Collection) and site in attempt.awaited:
+            held_up = now - min(self._could_close_since, now)
+            if held_up > self._job.federation.silence_seconds:
+                self._bench(site, held_up, now)
+        attempt.drop(site)
 
     def _take_decline(self, site: str, decline: pb.Decline, opener: bool, now: float) -> None:
         assert self._attempt
@@ -200,17 +215,17 @@ class JobRun:
             if isinstance(self._attempt, Opening):
                 self._attempt.declined(site)
             else:
-                self._attempt.drop(site)
-                if reason == pb.Decline.PEER:
+                self._drop(self._attempt, site, now)
+                if reason == pb.Decline.PEER and decline.peer in self._attempt.invited:
                     self._accuse(self._attempt, decline.peer, site, now)
 
     def _accuse(self, attempt: Collection, peer: str, accuser: str, now: float) -> None:
         """The coordinator cannot check a seal. One accuser could be the liar, so it takes two."""
         accusers = attempt.accusers[peer]
         accusers.add(accuser)
-        if len(accusers) > 1 and peer in attempt.invited:
+        if len(accusers) > 1:
             self._refuse(peer, pb.Decline.FAILED, SENDS_FALSE_KEYS, now)
-            self._bench(peer, Phase.KEYS, now)
+            self._bench(peer, self._deadline.seconds(Phase.KEYS), now)
             attempt.drop(peer)
             for site in accusers:
                 self._selector.refusals.pop(site, None)

@@ -10,6 +10,8 @@ from rarefed_proto import sum_pb2 as pb
 
 Sender = Callable[[pb.CoordinatorMessage], None]
 
+_MAX_OPEN_INVITATIONS = 8  # each may hold a copy of the model in the coordinator's memory
+
 
 @dataclass
 class Stream:
@@ -19,21 +21,33 @@ class Stream:
     heard: float
     assembler: Assembler = field(default_factory=Assembler)
     allowance: int = MAX_CONTROL_BYTES  # for one message; raised while a large one is due
+    large_answers_due: int = 0
+    open_invitations: int = 0
     greeted: bool = False
     job_sent: str = ""
     position: tuple[str, int] = ("", 0)  # a job, and a step of it that the site is not behind
     parts_held: set[bytes] = field(default_factory=set)
-    benched_until: float = 0
     credit: float = MAX_UNASKED_BURST  # messages that it may still send
 
     def hear(self, now: float) -> None:
         earned = max(0, now - self.heard) * MAX_UNASKED_PER_SECOND
         self.credit, self.heard = min(self.credit + earned, MAX_UNASKED_BURST), now
 
-    def spend_credit(self) -> None:
+    def account_for(self, kind: str | None) -> None:
+        """Note a whole message from the site, and raise if the stream has become a burden."""
         self.credit -= 1
+        if kind in ("advert", "decline"):
+            self.open_invitations = max(0, self.open_invitations - 1)
+        if kind in ("upload", "result", "decline"):
+            self.large_answers_due = max(0, self.large_answers_due - 1)
+        if not self.large_answers_due:
+            self.allowance = MAX_CONTROL_BYTES
+        if kind == "decline":
+            self.job_sent = ""  # whatever went wrong, and in whichever sum, it gets all afresh
         if self.credit < 0:
             raise ProtocolError("The site sends far more messages than it is asked for.")
+        if self.open_invitations > _MAX_OPEN_INVITATIONS:
+            raise ProtocolError("The site does not answer its invitations.")
 
 
 @dataclass
@@ -43,6 +57,7 @@ class Link:
     bytes_up: int = 0
     bytes_down: int = 0
     dropouts: int = 0
+    benched_until: float = 0
     unanswered_openings: int = 0
     upload_seconds: float = 0
 
@@ -50,6 +65,8 @@ class Link:
         if self.stream:
             self.bytes_down += wire_bytes(message)
             self.stream.allowance = max(self.stream.allowance, MAX_CONTROL_BYTES + answer_bytes)
+            self.stream.large_answers_due += answer_bytes > 0
+            self.stream.open_invitations += message.HasField("invite")
             self.stream.credit += 1
             self.stream.send(message)
 
@@ -66,7 +83,7 @@ class Links(dict[str, Link]):
         }
 
     def benched(self, now: float) -> set[str]:
-        return {s for s, link in self.items() if link.stream and now < link.stream.benched_until}
+        return {s for s, link in self.items() if now < link.benched_until}
 
     def traffic(self) -> tuple[int, int]:
         links = self.values()

@@ -19,6 +19,7 @@ class Opening:
         self.survivors = sorted(pinned.noise_seeds)
         self.phase = Phase.RELEASE
         self.openers: set[str] = set()  # everyone who was asked; the first result is taken
+        self.request_bytes = 0
         self._pinned, self._links, self._relay = pinned, links, relay
         self._releases: dict[str, bytes] = {}
         self._declined: set[str] = set()
@@ -60,7 +61,7 @@ class Opening:
             self.name_survivors(site)
 
     def advance(self, responsive: set[str], overdue: bool) -> list[str]:
-        """Ask for the opening once it is possible. Returns the absent sites that hold it up.
+        """Ask for the opening once it is possible. Returns the sites that hold it up.
 
         If the opening is overdue another site is asked as well, and the first may still answer.
         """
@@ -69,6 +70,8 @@ class Opening:
         idle = present - self._opening
         if wanted and idle and len(self._releases) >= self._pinned.threshold:
             self._ask(min(idle, key=self._opener_rank))
+        if overdue and len(self._releases) < self._pinned.threshold:
+            return sorted(self.able - self._releases.keys())
         enough = len(present | self._releases.keys()) >= self._pinned.threshold
         return [] if enough and present else sorted(self.able - responsive)
 
@@ -86,4 +89,5 @@ class Opening:
             releases=dict(list(self._releases.items())[: self._pinned.threshold]),
             parts=self._relay.parts_for(site),
         )
+        self.request_bytes = request.ByteSize()
         self._links[site].send(pb.CoordinatorMessage(sum=self.id, open=request), MAX_STATE_BYTES)

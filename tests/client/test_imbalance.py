@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rarefed_client.imbalance import lrid, mcs, mid, wcs
+from rarefed_client.imbalance import direction, lrid, mcs, mid, wcs, wcs_from_sums
 from rarefed_common.errors import RarefedError
 from tests.client.learning.federations import federate, hospitals
 
@@ -47,8 +47,9 @@ def test_bad_counts_are_refused(measure, counts):
 def test_a_job_finds_both_from_sums():
     run = federate(hospitals(), "training.rounds=1")
     counts = np.array([np.bincount(records.labels) for records in run.sites.values()])
-    expected = (mid(counts.sum(axis=0)), wcs(counts))
-    assert (run.fitted.mid, run.fitted.wcs) == pytest.approx(expected)
-    assert (run.history.latest["mid"], run.history.latest["wcs"]) == pytest.approx(
-        expected, abs=5e-4
-    )
+    assert run.fitted.mid == pytest.approx(mid(counts.sum(axis=0)))
+    assert run.history.latest["mid"] == round(run.fitted.mid, 3)
+    whole_rows = sum(np.rint(direction(site)) for site in counts)
+    published = round(wcs_from_sums(counts.sum(axis=0), whole_rows), 3)
+    assert run.fitted.wcs == run.history.latest["wcs"] == published
+    assert published == pytest.approx(wcs(counts), abs=1e-3)

@@ -127,3 +127,38 @@ def test_no_damaged_message_crashes_either_side_or_changes_a_sum(small_key, vict
         federation.check_sums()
     else:
         assert status.state != JobStatus.RUNNING
+
+
+def test_a_site_that_withholds_a_release_that_is_needed_is_named(federation):
+    federation.hosts["s4"].min_cohort = 5
+    federation.on_up = lambda site, m: None if site == "s4" and m.HasField("release") else m
+    status = federation.run(seconds=40)
+    assert (status.state, list(status.missing)) == (JobStatus.WAITING, ["s4"])
+
+
+def test_reconnecting_just_before_each_deadline_does_not_slow_every_round(federation):
+    federation.on_up = lambda site, m: None if site == "s4" and m.HasField("upload") else m
+    assert federation.run(seconds=7000, pace=20).steps == 1
+    federation.restart_site("s4")
+    finishes(federation, 0)
+
+
+def test_a_site_that_reads_nothing_is_not_queued_for_without_end(small_key):
+    federation = MemoryFederation(small_key, sites=3)
+    federation.on_down = lambda site, m: None if site == "s2" else m
+    federation.submit(toy_job())
+    federation.run(seconds=600, pace=10)
+    assert federation.refused == [("s2", "The site does not answer its invitations.")]
+
+
+def test_an_opener_may_send_a_large_message_only_while_it_is_due(federation):
+    finishes(federation, 0)
+    federation.send_up("s0", pb.SiteMessage(result={"parts": [bytes(2 * MAX_CONTROL_BYTES)]}))
+    assert "bytes allowed" in federation.refused[0][1]
+
+
+def test_accusations_of_made_up_sites_are_not_kept(federation):
+    attempt = federation.coordinator._run._attempt
+    decline = pb.Decline(reason=pb.Decline.PEER, peer="nobody")
+    federation.send_up("s4", pb.SiteMessage(sum=attempt.id, decline=decline))
+    assert not attempt.accusers

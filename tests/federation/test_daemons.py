@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import grpc
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -120,6 +121,34 @@ def test_a_job_that_fits_no_sites_data_fails_and_the_details_stay_at_the_sites(f
     assert "its data does not fit the job" in done.stderr.splitlines()[-1]
     assert "absent" in federation.daemons["alder"].complaint()
     assert "alder.csv" not in federation.daemons["coordinator"].log.read_text()
+
+
+def test_daemons_listen_only_where_they_are_told_and_never_fork(federation):
+    def listening(name):
+        process = psutil.Process(federation.daemons[name].process.pid)
+        assert not process.children()
+        sockets = [s.laddr for s in process.net_connections() if s.status == psutil.CONN_LISTEN]
+        return {f"{host.removeprefix('::ffff:')}:{port}" for host, port in sockets}
+
+    assert listening("coordinator") == {federation.address, federation.metrics}
+    assert listening("alder") == {federation.site_metrics}
+    assert listening("cedar") == set()
+
+
+def test_no_metric_is_labelled_by_round(federation):
+    federation.finish(submit(federation, "training.rounds=2"))
+    samples = scrape(federation.metrics).values()
+    labels = {label for series in samples for named, _ in series for label in named}
+    assert labels == {
+        "job_id",
+        "job_name",
+        "site",
+        "state",
+        "phase",
+        "direction",
+        "measure",
+        "holder",
+    }
 
 
 def test_health_checks_are_answered(federation):

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -67,6 +68,9 @@ def test_no_process_outlives_an_interrupted_run(inputs, tmp_path, monkeypatch, h
     ) as parent:
         next(line for line in parent.stderr if "round 1/" in line)
         children = psutil.Process(parent.pid).children(recursive=True)
+        (launcher,) = (child for child in children if child.children())
+        threads = Path(f"/proc/{launcher.pid}/task").glob("*/comm")
+        assert not [t for t in threads if "event_engine" in t.read_text()]  # no gRPC before a fork
         parent.send_signal(how)
         assert "Traceback" not in parent.stderr.read()
     assert len(children) == 5 and parent.returncode != 0

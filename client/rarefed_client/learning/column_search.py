@@ -71,7 +71,9 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
     ceiling = _magnitude_bracket(filled[-1])[1]
     by_size = counts[_ZERO_BIN + 1 :] + counts[_ZERO_BIN - 1 :: -1]
     crowded = np.flatnonzero(np.cumsum(by_size[::-1])[::-1] >= MIN_GROUP)
-    fence = _MAGNITUDES[min(crowded.max(initial=0) + 1, len(_MAGNITUDES) - 1)]
+    if not len(crowded):  # nearly all zeros: any sum over the column would give the rest away
+        return ColumnSearch()
+    fence = _MAGNITUDES[min(crowded.max() + 1, len(_MAGNITUDES) - 1)]
     return ColumnSearch(
         after=after,
         until=until,
@@ -79,7 +81,7 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
         ceiling=math.floor(ceiling) if whole else ceiling,
         fence=max(fence, -after, until),
         whole=whole,
-        done=not len(crowded),  # nearly all zeros: a mean would give the rest away
+        done=False,
     )
 
 
@@ -101,6 +103,8 @@ def narrow(search: ColumnSearch, counts: Floats, moments: Floats) -> ColumnSearc
     middle = min(max(_median_bin(counts), 1), SEARCH_BINS - 2)
     after, until = search.edges[middle - 1 : middle + 1].tolist()
     exact = math.nextafter(after, math.inf) >= until
+    if exact and rows - counts[middle] < MIN_GROUP:  # as for zeros, at another value
+        return ColumnSearch(after=after, until=until, floor=until, ceiling=until)
     tolerance = deviation * (0.02 if counts[middle] <= max(3, rows / 500) else 1e-6)
     found = {
         "after": after,

@@ -8,7 +8,7 @@ from rarefed_client.steps.state import FORMAT, VERSION, Census, State
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
 from rarefed_common.encoding import Layout, Wide
 from rarefed_common.errors import TrainingError
-from rarefed_common.measures import MIN_PUBLISHED_ROWS
+from rarefed_common.measures import MIN_PUBLISHED_ROWS, PUBLISHABLE
 from rarefed_common.steps import ROLL_CALL_LAYOUT, Measures
 
 ROLL_CALL = Step[Site](
@@ -21,7 +21,8 @@ ROLL_CALL = Step[Site](
 
 
 def layout(state: State) -> Layout:
-    return Wide("classes", 3 * state.classes), Wide("direction", state.classes, fraction_bits=20)
+    # Directions are not linear in the counts: with fractions, a sum of two could be solved.
+    return Wide("classes", 3 * state.classes), Wide("direction", state.classes)
 
 
 def count(state: State, site: Site) -> Values:
@@ -54,7 +55,7 @@ def take(
         test=test.tolist(),
         repeat_patients=repeat_patients,
         mid=imbalance.mid(pooled),
-        wcs=imbalance.wcs_from_sums(pooled, sums["direction"]),
+        wcs=round(imbalance.wcs_from_sums(pooled, sums["direction"]), PUBLISHABLE["wcs"]),
     )
     measures = [Measures(0, {"mid": census.mid, "wcs": census.wcs})]
     return census, measures if pooled.sum() >= MIN_PUBLISHED_ROWS else []

@@ -22,7 +22,9 @@ _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", 
 def origin_of(source: "Path | pd.DataFrame", settings: ReadSettings | None = None) -> Origin:
     """Without `settings`, a file's settings are those beside it."""
     if not isinstance(source, Path):
-        return Origin("the DataFrame", settings or ReadSettings(), "its ReadSettings")
+        return Origin(
+            "the DataFrame", settings or ReadSettings(), "a settings file, after saving it as CSV"
+        )
     if not source.exists():
         raise DataError(f"{source} does not exist.")
     if not source.is_file():

@@ -155,3 +155,16 @@ def test_a_value_past_the_limit_is_refused_by_its_column():
     sites["site-0"].numeric[0, 1] = -1e300
     with pytest.raises(DataError, match="'lactate' has a value beyond"):
         federate(sites)
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), (0, 137.25), (1, 0), (36.6, 41.3)])
+def test_a_value_that_few_patients_have_enters_no_sum_over_the_design(usual, rare):
+    values = np.array([usual] * 500 + [rare] * 4, dtype=float)
+    whole = bool((values % 1 == 0).all())
+    search = column_search.begin_search(column_search.magnitude_counts(values), whole)
+    while not search.done:
+        search = column_search.narrow(
+            search, *map(np.array, column_search.search_sums(search, values))
+        )
+    column = column_search.finish_search(search, "x", clip_z=3)
+    assert (column.low, column.median, column.high) == (usual, usual, usual)
