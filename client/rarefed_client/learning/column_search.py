@@ -72,7 +72,7 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
     by_size = counts[_ZERO_BIN + 1 :] + counts[_ZERO_BIN - 1 :: -1]
     crowded = np.flatnonzero(np.cumsum(by_size[::-1])[::-1] >= MIN_GROUP)
     if not len(crowded):  # nearly all zeros: any sum over the column would give the rest away
-        return ColumnSearch()
+        return _constant(after, until)
     fence = _MAGNITUDES[min(crowded.max() + 1, len(_MAGNITUDES) - 1)]
     return ColumnSearch(
         after=after,
@@ -104,7 +104,7 @@ def narrow(search: ColumnSearch, counts: Floats, moments: Floats) -> ColumnSearc
     after, until = search.edges[middle - 1 : middle + 1].tolist()
     exact = math.nextafter(after, math.inf) >= until
     if exact and rows - counts[middle] < MIN_GROUP:  # as for zeros, at another value
-        return ColumnSearch(after=after, until=until, floor=until, ceiling=until)
+        return _constant(after, until)
     tolerance = deviation * (0.02 if counts[middle] <= max(3, rows / 500) else 1e-6)
     found = {
         "after": after,
@@ -133,6 +133,11 @@ def present_values(numeric: Floats, rows: NDArray[np.intp], columns: list[int]) 
     for column in columns:
         values = numeric[rows, column]
         yield values[~np.isnan(values)]
+
+
+def _constant(after: float, until: float) -> ColumnSearch:
+    median = _roundest(after, until)
+    return ColumnSearch(after=after, until=until, floor=median, ceiling=median)
 
 
 def _median_bin(counts: Floats) -> int:

@@ -81,7 +81,7 @@ def test_a_tied_median_is_exact(awkward, name):
 
 @pytest.mark.parametrize(
     ("name", "span"),
-    [("common flag", (0, 1)), ("rare flag", (0, 1)), ("rarest flag", (0, 1)), ("rare two", (1, 2))],
+    [("common flag", (0, 1)), ("rare flag", (0, 1)), ("rare two", (1, 2))],
 )
 def test_clipping_leaves_a_flag_as_it_is(awkward, name, span):
     column = awkward[2][name]
@@ -92,7 +92,7 @@ def test_a_typo_does_not_set_the_scale(awkward):
     assert awkward[2]["typo"].high < 1000
 
 
-@pytest.mark.parametrize("name", ["missing", "one patient"])
+@pytest.mark.parametrize("name", ["missing", "one patient", "rarest flag"])
 def test_nothing_is_computed_from_a_nearly_empty_column(awkward, name):
     column = awkward[2][name]
     assert (column.median, column.low, column.high) == (0, 0, 0)
