@@ -56,8 +56,8 @@ def run_study(study: Study, out: Path, machines: Machines, overrides: Sequence[s
         for each in analyses
     ]
     blocks += [conclusion.NOISE, f"Report: {out / _REPORT}\nTables: {out / '*.csv'}"]
-    failed = {cell.key for cell, outcome in outcomes.items() if outcome.error}
-    return Ending("\n\n".join(blocks), len(failed))
+    failed = sum(bool(outcome.error) for outcome in outcomes.values())
+    return Ending("\n\n".join(blocks), failed)
 
 
 def _check_out(out: Path) -> None:

@@ -25,16 +25,9 @@ _OWN_RATE = (
 
 
 def conclude(analysis: Analysis) -> Iterator[str]:
-    if failed := sum(bool(run.outcome.error) for run in analysis.runs):
-        yield f"{counted(failed, 'run')} failed. A test uses the seeds that its methods share."
+    yield from _cautions([analysis])
     if not analysis.methods:
         return
-    seeds = len(analysis.paired("accuracy", analysis.methods))
-    if seeds < MIN_SEEDS:
-        yield (
-            f"With {counted(seeds, 'seed')}, there are too few for a test: it needs {MIN_SEEDS}. "
-            "Any difference may be noise."
-        )
     yield from filter(None, (_ranking(analysis, metric) for metric in _SUBJECTS))
     yield from filter(None, (_against(analysis, baseline) for baseline in analysis.baselines))
     yield _convergence(analysis)
@@ -42,6 +35,7 @@ def conclude(analysis: Analysis) -> Iterator[str]:
 
 def overall(analyses: Sequence[Analysis]) -> Iterator[str]:
     """Which method led how often, when there are several cases."""
+    yield from _cautions(analyses)
     for metric, subject in _SUBJECTS.items():
         ranked = [(each, means) for each in analyses if len(means := _means(each, metric)) > 1]
         leaders = [next(iter(means)) for _, means in ranked]
@@ -56,6 +50,17 @@ def overall(analyses: Sequence[Analysis]) -> Iterator[str]:
                 for name in sorted(dict.fromkeys(leaders), key=leaders.count, reverse=True)
             )
             yield f"Of {counted(len(ranked), 'case')}, {subject} is highest for {', '.join(wins)}."
+
+
+def _cautions(analyses: Sequence[Analysis]) -> Iterator[str]:
+    if failed := sum(bool(run.outcome.error) for each in analyses for run in each.runs):
+        yield f"{counted(failed, 'run')} failed. A test uses the seeds that its methods share."
+    seeds = [len(each.paired("accuracy", each.methods)) for each in analyses if each.methods]
+    if seeds and min(seeds) < MIN_SEEDS:
+        yield (
+            f"With {counted(min(seeds), 'seed')}, there are too few for a test: it needs "
+            f"{MIN_SEEDS}. Any difference may be noise."
+        )
 
 
 def _means(analysis: Analysis, metric: str) -> dict[str, float]:

@@ -8,8 +8,9 @@ from functools import cached_property
 from rarefed_common.errors import RarefedError
 from rarefed_common.job import Imbalance, Job, make_job
 from rarefed_common.schema import TableSchema
+from rarefed_lab.sites import check_sites
 from rarefed_lab.study.cases import Case
-from rarefed_lab.study.file import BASELINES, Study, as_overrides
+from rarefed_lab.study.file import BASELINES, Study, about, as_overrides
 from rarefed_lab.study.orders import Mode, Order
 
 _MODES: dict[str, Mode] = {"pooled": "pooled", "alone": "alone"}
@@ -51,10 +52,19 @@ def lay_out(study: Study, cases: Sequence[Case], overrides: Sequence[str] = ()) 
     cells = []
     for case in cases:
         jobs = _jobs(study, case, overrides)
+        _check_split(case, list(jobs.values()))
         cells += [
             Cell(case, m, seed, job) for seed in range(study.seeds) for m, job in jobs.items()
         ]
     return cells
+
+
+def _check_split(case: Case, jobs: Sequence[Job]) -> None:
+    """A split that cannot be made is one mistake, and not hundreds of failed runs."""
+    with about(f"data.{case.data}: splits.{case.name}"):
+        sites = case.parcel.deal(jobs[0], case.split)
+        for job in jobs:
+            check_sites(job, sites)
 
 
 def _jobs(study: Study, case: Case, overrides: Sequence[str]) -> dict[str, Job]:

@@ -87,7 +87,9 @@ def imbalance_charts(analyses: Sequence[Analysis]) -> list[Chart]:
                         points.setdefault(method, []).append((each.imbalance[index], f1))
             if points:
                 title = f"{data}: F1 against {name}"
-                charts.append(_chart(points, title, "A point for each split.", name, "F1", True))
+                charts.append(
+                    _chart(points, title, "As trained, for each split.", name, "F1", True)
+                )
     return charts
 
 

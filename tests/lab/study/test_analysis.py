@@ -97,6 +97,8 @@ def test_too_few_seeds_are_said(tmp_path, seeds):
         ("", "", "Too few seeds")
     }
     assert "too few for a test" in html and "clearly above" not in html
+    several = analyse(outcomes(seeds) | outcomes(seeds, name="other"))
+    assert "too few for a test" in next(conclusion.overall(several))
 
 
 def test_a_run_that_never_converged_is_said_and_not_dropped(tmp_path):

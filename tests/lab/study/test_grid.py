@@ -77,6 +77,8 @@ def test_later_settings_win(tmp_path):
         ("patients.csv", "absent.csv", {}, "--data wards=PATH"),
         ("splits.hospitals", "#", {}, "a path needs splits"),
         ('by = "hospital"', "dirichlet = 1", {}, "splits.hospitals: Say how many sites"),
+        ('by = "hospital"', "dirichlet = 1, sites = 99", {}, "hospitals: 450 rows cannot give"),
+        ('by = "hospital"', 'by = "hospital", sites = 2', {}, "at least 3 sites"),
         ('by = "hospital"', 'by = "hospitl"', {}, "Did you mean 'hospital'"),
         ('["hospital"]', '["nothing"]', {}, "data.wards: drop: no column 'nothing'"),
         ('label = "outcome"', "", {}, "Name the outcome's column"),
@@ -132,6 +134,7 @@ def test_the_imbalance_example_trains_the_jobs_of_the_mnist_examples(public_data
 
 def test_the_mimic_example_takes_the_table_of_rarefed_mimic(public_data, tmp_path):
     write_table(public_data / "mimic-iii-demo", tmp_path / "mimic.csv")
-    cells = cells_of(EXAMPLES / "mimic-study.toml", data=[f"mimic={tmp_path / 'mimic.csv'}"])
+    place = f"mimic={tmp_path / 'mimic.csv'}"
+    cells = cells_of(EXAMPLES / "mimic-study.toml", data=[place], splits=["care-units"])
     assert len(cells) == 15 * 7
     assert "age" in cells[0].job.data.numeric and "subject_id" not in cells[0].job.data.features
