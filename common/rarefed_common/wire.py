@@ -1,7 +1,6 @@
 """Messages as frames on a stream, and the package's own types as messages."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -67,7 +66,13 @@ def wire_bytes(message: Message) -> int:
 
 
 def plan_to_wire(plan: Plan) -> pb.Plan:
-    return pb.Plan(**asdict(plan) | {"cohort": plan.cohort.name})
+    return pb.Plan(
+        kind=plan.kind,
+        vector_bits=plan.vector_bits,
+        round=plan.round,
+        cohort=plan.cohort.name,
+        needs=plan.needs,
+    )
 
 
 def plan_from_wire(plan: pb.Plan) -> Plan:

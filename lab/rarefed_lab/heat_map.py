@@ -21,7 +21,7 @@ def heat_map(counts: Indexes, classes: Sequence[str], title: str) -> bytes:
     figure = Figure(figsize=(10, max(3.2, 1.4 + 0.24 * len(classes))), layout="constrained")
     axes = figure.subplots()
     cells = axes.imshow(
-        np.ma.masked_equal(counts.T, 0),  # type: ignore[no-untyped-call]
+        np.ma.masked_equal(counts.T, 0),
         cmap="viridis_r",
         norm=LogNorm(1, max(10, int(counts.max()))),
         aspect="auto",

@@ -51,7 +51,7 @@ class Hub:
         self._fault: BaseException | None = None
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        future = self._thread.submit(self._guarded, function, *args, **kwargs)
+        future = self._thread.submit(lambda: self._guarded(function, *args, **kwargs))
         return await asyncio.shield(asyncio.wrap_future(future))
 
     def status(self) -> api.FederationStatus:

@@ -77,7 +77,7 @@ class StateRelay:
             result.state.ByteSize() > MAX_CONTROL_BYTES
             or sum(len(parts[part]) for part in named) > MAX_STATE_BYTES
             or header.next.vector_bits > MAX_VECTOR_BITS
-            or any(part.round > self._rounds for part in (header.next, *header.published))
+            or max([header.next.round, *(each.round for each in header.published)]) > self._rounds
             or (state.plan and not _STEP_KIND.fullmatch(state.plan.kind))
         ):
             raise ProtocolError("The result is past the limits on a state or a step.")

@@ -187,7 +187,7 @@ def _from_one_hot(labels: NDArray[Any], where: str) -> NDArray[np.int64]:
         np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()
     ):
         raise DataError(f"{where} has several labels for each image. Keep the column to predict.")
-    return labels.argmax(axis=1)
+    return np.asarray(labels.argmax(axis=1))
 
 
 def _texts(array: NDArray[Any], where: str) -> NDArray[np.str_]:
@@ -213,4 +213,4 @@ def _held_out(archive: Archive, parts: list[str], sizes: list[int]) -> NDArray[n
             f"{archive.path}: 'held_out' must hold true or false for each image, and cannot "
             "stand beside a test part."
         )
-    return flags != 0
+    return np.asarray(flags != 0)
