@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -34,7 +33,6 @@ _FAILURES_PER_DIAGNOSIS = 20
 
 def run_site(options: SiteOptions, *, supervised: bool) -> NoReturn:
     run_until_signal(SiteDaemon(options).run(), supervised=supervised)
-    os._exit(0)  # a normal exit would wait for training to end; all that matters is on disk
 
 
 class SiteDaemon:

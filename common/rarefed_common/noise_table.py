@@ -16,22 +16,20 @@ from rarefed_common.paillier_keys import Factor
 
 _WINDOW_BITS = (4, 6, 8, 10, 12)  # the widest takes 45 MB for each prime of a 3072-bit key
 _ENTRY_COST = 2  # building an entry, in uses of one
-_EXPECTED_SUMS = 8  # a table is sized for at least this many sums like the present one
+_EXPECTED_SUMS = 128  # a table is sized for this many sums like the largest so far
 
 
 class NoiseTable:
-    """Its windows widen as it is used more."""
+    """Its windows widen when a larger sum needs it."""
 
     def __init__(self, factor: Factor, other_prime: mpz) -> None:
         self._factor, self._other_prime = factor, other_prime
         self.modulus = factor.prime**2
         self._window = 0
         self._rows: list[tuple[list[mpz], list[mpz]]] = []
-        self._uses = 0
 
     def powers(self, exponents: Sequence[mpz]) -> tuple[list[mpz], list[mpz]]:
         """For each exponent, t and s such that its power is t·(1 + s·n) modulo p²."""
-        self._uses += len(exponents)
         self.fit(len(exponents))
         products: list[mpz] = []
         shifts = [mpz(0)] * len(exponents)
@@ -47,7 +45,7 @@ class NoiseTable:
         return products, shifts
 
     def fit(self, count: int) -> None:
-        uses = max(self._uses, _EXPECTED_SUMS * count)
+        uses = _EXPECTED_SUMS * count
         window = min(_WINDOW_BITS, key=lambda w: self._row_count(w) * (_ENTRY_COST * 2**w + uses))
         if window > self._window:
             self._window, self._rows, base = window, [], self._factor.generator

@@ -1,5 +1,6 @@
 """The coordinator's process."""
 
+import asyncio
 import logging
 from pathlib import Path
 
@@ -54,7 +55,8 @@ async def serve(bundle_folder: Path, listen: str, state: Path, metrics: str | No
         await hub.keep_time()
     finally:
         await checks.enter_graceful_shutdown()
-        await server.stop(grace=0.2)
+        # gRPC itself would wait until a slow link has taken all that was sent on it.
+        await asyncio.wait([asyncio.create_task(server.stop(grace=0.2))], timeout=2)
         hub.stop()
         store.close()
         log.info("Stopped")

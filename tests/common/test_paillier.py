@@ -58,7 +58,7 @@ def test_phe_opens_our_ciphertexts_and_their_product(federation_key, cipher, see
     assert cipher.open(product.to_bytes(), seeds) == (sums, True)
 
 
-@pytest.mark.parametrize("expected_count", [1, 50, 500, 2000, 9000])
+@pytest.mark.parametrize("expected_count", [1, 3, 10, 100, 9000])
 def test_every_table_size_gives_the_true_powers(small_key, expected_count):
     key, rng = small_key.paillier, random.Random(expected_count)
     table = NoiseTable(key.p, key.q.prime)
