@@ -1,6 +1,5 @@
 """Messages as frames on a stream, and the package's own types as messages."""
 
-from collections.abc import Iterator
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -27,31 +26,34 @@ def parse(kind: type[M], content: bytes) -> M:
         raise ProtocolError(f"A {kind.__name__} message is malformed.") from None
 
 
-def to_frames(message: Message) -> Iterator[api.Frame]:
+def to_frames(message: Message) -> list[api.Frame]:
     content = message.SerializeToString()
-    for start in range(0, max(len(content), 1), FRAME_BYTES):
-        end = start + FRAME_BYTES
-        yield api.Frame(data=content[start:end], more=end < len(content))
+    return [
+        api.Frame(
+            data=content[start : start + FRAME_BYTES], more=start + FRAME_BYTES < len(content)
+        )
+        for start in range(0, max(len(content), 1), FRAME_BYTES)
+    ]
 
 
 class Assembler:
     """Joins frames into messages, within a limit on their size."""
 
     def __init__(self) -> None:
-        self._content = bytearray()
+        self._pieces: list[bytes] = []
 
     def add(self, frame: api.Frame, limit: int) -> bytes | None:
         """The message's bytes if this frame completes it."""
-        if len(self._content) + len(frame.data) > limit:
+        data = frame.data
+        if len(self._pieces) * FRAME_BYTES + len(data) > limit:
             raise ProtocolError(f"A message is over the {limit} bytes allowed at this point.")
-        if frame.more and len(frame.data) != FRAME_BYTES:  # or empty ones could go on for ever
+        if frame.more and len(data) != FRAME_BYTES:  # or empty ones could go on for ever
             raise ProtocolError("A frame that is not a message's last must be full.")
-        self._content += frame.data
+        self._pieces.append(data)
         if frame.more:
             return None
-        whole = bytes(self._content)
-        self._content.clear()
-        return whole
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
 
 
 def wire_bytes(message: Message) -> int:

@@ -13,6 +13,7 @@ import grpc
 
 from rarefed_common.certificates import Identity
 from rarefed_common.errors import RarefedError, StorageError
+from rarefed_common.wire import to_frames
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_server.coordinator import Coordinator
@@ -33,8 +34,13 @@ class Goodbye(NamedTuple):
 @dataclass(eq=False)
 class Connection:
     identity: Identity
-    outbox: asyncio.Queue[pb.CoordinatorMessage] = field(default_factory=asyncio.Queue)
+    outbox: asyncio.Queue[api.Frame] = field(default_factory=asyncio.Queue)
     closed: asyncio.Future[Goodbye] = field(default_factory=asyncio.Future)
+
+    def queue(self, frames: list[api.Frame]) -> None:
+        """As frames, a large message is held once, and freed piece by piece as it is sent."""
+        for frame in frames:
+            self.outbox.put_nowait(frame)
 
     def close(self, code: grpc.StatusCode, reason: str) -> None:
         if not self.closed.done():
@@ -91,10 +97,10 @@ class Hub:
             reason = f"{site} connected again. If this repeats, two daemons share one bundle."
             earlier.close(grpc.StatusCode.ABORTED, reason)
         self._connections[site] = connection
-        connection.outbox.put_nowait(self._notice())
+        connection.queue(to_frames(self._notice()))
 
         def send(message: pb.CoordinatorMessage) -> None:
-            loop.call_soon_threadsafe(connection.outbox.put_nowait, message)
+            loop.call_soon_threadsafe(connection.queue, to_frames(message))
 
         def connect() -> None:
             self.registry.register(certificate)
@@ -123,7 +129,7 @@ class Hub:
                 connection.close(grpc.StatusCode.UNAUTHENTICATED, reason)
                 self.detach(connection)
             elif changed:
-                connection.outbox.put_nowait(self._notice())
+                connection.queue(to_frames(self._notice()))
         if changed:
             await self.call(lambda: self.coordinator.set_consortium(self.registry.consortium))
 

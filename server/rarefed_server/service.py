@@ -97,8 +97,7 @@ class Service(CoordinatorServicer):
 
     async def _write(self, connection: Connection, context: Context) -> None:
         while True:
-            for frame in to_frames(await connection.outbox.get()):
-                await context.write(frame)
+            await context.write(await connection.outbox.get())
 
     @asynccontextmanager
     async def _operator(self, context: Context) -> AsyncIterator[Identity]:
