@@ -6,6 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from rarefed_client.data_guard import DataGuard
+from rarefed_client.discretion import quoting_only_the_job
 from rarefed_client.policy import load_policy
 from rarefed_common.audit import AuditLog
 from rarefed_common.errors import PolicyError, RarefedError
@@ -78,7 +79,8 @@ class Hospital:
             self._guard = DataGuard(
                 options.data, workdir, lambda: read_data(options.data, job.data)
             )
-        data = self._guard.read_if_touched()
+        with quoting_only_the_job(job):
+            data = self._guard.read_if_touched()
         if self._program is None:
             self._guarded = None  # until the data has proved usable
             assert data is not None

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from rarefed_client.hospital import Hospital, SiteOptions
@@ -39,3 +40,29 @@ def test_a_site_sits_out_while_its_data_differs_from_when_the_job_began(tmp_path
     write_site(data, seed=2)
     hospital.admit("job-2", job)
     assert hospital.program("job-2", job) is not program
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "said"),
+    [
+        ("age", "Mrs Lee", "column 'age', row 2"),
+        ("died", "O'Lee", "'died'"),
+        ("age", "> 8912", "'age'"),
+    ],
+)
+def test_a_daemon_says_where_a_problem_is_and_quotes_no_cell(tmp_path, caplog, column, cell, said):
+    (tmp_path / "job.toml").write_text(JOB)
+    job, data = load_job(tmp_path / "job.toml"), write_site(tmp_path / "a.csv", seed=1)
+    table = pd.read_csv(data, dtype=str)
+    table.loc[0, column] = cell
+    table.to_csv(data, index=False)
+    hospital = Hospital("a", SiteOptions(tmp_path, "localhost:1", data, tmp_path, device="cpu"))
+    hospital.admit("job-1", job)
+    try:
+        hospital.program("job-1", job)
+        message = caplog.text
+    except DataError as error:
+        message = str(error)
+    assert (
+        said in message and "'...'" in message and cell[-3:] not in message.replace(str(data), "")
+    )
