@@ -54,7 +54,8 @@ def test_random_kills_lose_no_committed_round(tmp_path, kills):
             status = federation.job(job_id)
             assert status.round < job.training.rounds, "the job must outlast the kills"
             committed = status.steps
-            victim = "coordinator" if rng.random() < 0.4 else rng.choice(status.selected)
+            sites = status.selected or federation.sites  # a resumed job may have invited none yet
+            victim = "coordinator" if rng.random() < 0.4 else rng.choice(sites)
             phases.append((victim == "coordinator", status.phase))
             federation.kill(victim)
             federation.start_coordinator() if victim == "coordinator" else federation.start_site(
