@@ -1,7 +1,5 @@
 """Made-up hospitals, and results trained on them once for all tests of the outputs."""
 
-import subprocess
-import sys
 from functools import cache
 
 import numpy as np
@@ -54,8 +52,3 @@ def odd_words(classes):
 def trained_on_odd_words(classes):
     words = odd_words(classes)
     return simulate(job("training.algorithm=newton", **words), hospitals(**words), device="cpu")
-
-
-def rarefed(*arguments, **options):
-    command = [sys.executable, "-m", "rarefed", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)

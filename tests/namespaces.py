@@ -8,9 +8,10 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
+
+from tests.process_federation import wait_until
 
 _UNSHARE = ["unshare", "--net", "--mount"]
 _PATH = os.pathsep.join([str(Path(sys.executable).parent), os.defpath, "/usr/sbin", "/sbin"])
@@ -26,13 +27,6 @@ def why_unavailable():
     return f"no network namespaces here: {probe.stderr.decode().strip()}" if probe.stderr else None
 
 
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"timed out at line {condition.__code__.co_firstlineno}"
-        time.sleep(0.1)
-
-
 class Daemon:
     def __init__(self, process, log):
         self.process, self._log = process, log
@@ -43,7 +37,7 @@ class Daemon:
 
     def wait_for(self, text, times=1):
         try:
-            wait_until(lambda: self.log.count(text) >= times or self.process.poll() is not None)
+            wait_until(lambda: self.log.count(text) >= times or self.process.poll() is not None, 60)
         finally:
             assert self.log.count(text) >= times, f"no {text!r} in {self._log}:\n{self.log}"
 

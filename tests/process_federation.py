@@ -51,9 +51,9 @@ def wait_until(condition, seconds=90):
     return result
 
 
-def rarefed(*arguments, **options):
+def rarefed(*arguments, encoding="utf-8", **options):
     command = [sys.executable, "-P", "-m", "rarefed", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, capture_output=True, encoding=encoding, timeout=120, **options)
 
 
 def scrape(address):

@@ -5,7 +5,8 @@ import sys
 import onnx
 import pytest
 
-from tests.made_up import ODD_CLASSES, hospital, odd_words, rarefed, trained_on_odd_words
+from tests.made_up import ODD_CLASSES, hospital, odd_words, trained_on_odd_words
+from tests.process_federation import rarefed
 
 
 @pytest.fixture(scope="module")

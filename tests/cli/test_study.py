@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from tests.made_up import rarefed
 from tests.made_up_study import STUDY, read_rows, write_study
+from tests.process_federation import rarefed
 
 DIVERGING = "wild.training = { learning_rate = 1e6, server_learning_rate = 1e6 }\n"
 

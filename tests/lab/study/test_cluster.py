@@ -17,7 +17,8 @@ from rarefed_lab.study.grid import lay_out
 from rarefed_lab.study.orders import Outcome
 from rarefed_lab.study.run import perform
 from tests.made_up_study import read_rows, write_study
-from tests.namespaces import Network, wait_until, why_unavailable
+from tests.namespaces import Network, why_unavailable
+from tests.process_federation import wait_until
 
 HEAD, OTHER = "10.9.0.1", "10.9.0.2"
 # A GPU that only Ray believes in makes it schedule shares of one. torch then uses the CPU.
@@ -76,7 +77,7 @@ def test_a_study_on_ray_survives_a_node_and_gives_the_local_results(tmp_path):
         assert "Traceback" not in refused.stderr
         study = head.start(command)
         study.wait_for(" left", times=6)
-        wait_until(lambda: is_training(doomed))
+        wait_until(lambda: is_training(doomed), 60)
         kill(doomed)
         assert "48/48" not in study.log
         assert study.process.wait(200) == 0, study.log
