@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import NearestNeighbors
 
-from rarefed_client.resampling import fallback_for, resample, sampler
+from rarefed_client.resampling import fallback_for, resample, sampler, training_rows
 from rarefed_common.job import Imbalance, Resampling
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,6 +157,23 @@ def test_the_seed_alone_decides_the_rows(method):
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(("counts", "ratio"), [([4000, 200], 1.0), ([900, 0, 4000, 200], 0.5)])
+def test_nearmiss_with_far_rows_has_each_classs_own_means_and_the_wanted_shares(counts, ratio):
+    features, labels, one_hot = site(counts, "numeric", gap=0.3)
+    imbalance = Imbalance(resampling="nearmiss", ratio=ratio, undersample_draws=5)
+    rows = training_rows(features, labels, one_hot, imbalance, lambda draw: draw)
+    alone = resample(features, labels, one_hot, imbalance, seed=0)
+
+    assert as_set(alone.features) < as_set(rows.features) < as_set(features)
+    assert rows.weights.mean() == pytest.approx(1)
+    shares = np.bincount(rows.labels, rows.weights) / len(rows.labels)
+    assert shares == pytest.approx(np.bincount(alone.labels) / len(alone.labels))
+    commonest = np.argmax(counts)
+    real, own = features[labels == commonest].mean(axis=0), rows.labels == commonest
+    assert np.average(rows.features[own], 0, rows.weights[own]) == pytest.approx(real, abs=0.03)
+    assert np.abs(alone.features[alone.labels == commonest].mean(axis=0) - real).max() > 0.1
 
 
 def test_no_two_methods_give_the_same_rows():

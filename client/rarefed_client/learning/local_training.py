@@ -5,6 +5,7 @@ The update rule is written out because importing `torch.optim` adds a second to 
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,12 +29,20 @@ class TrainingSet:
     inputs: Tensor
     labels: Tensor
     class_weights: Tensor
+    row_weights: Tensor | None = None
+    """Times the class weights. Their mean is 1."""
     offsets: Tensor | None = None
     """Added to the logits in the loss: balanced softmax (Ren et al., NeurIPS 2020)."""
     draw: Callable[[np.random.Generator], Rows] | None = None
     """An epoch's rows in order, if they are not just all rows, shuffled."""
     margin: int = 0
     """Images have this many extra pixels on each side, and each batch is cropped at random."""
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """Of each row in the loss."""
+        by_class = self.class_weights[self.labels]
+        return by_class if self.row_weights is None else by_class * self.row_weights
 
 
 @dataclass(frozen=True)
@@ -81,13 +90,14 @@ def descend(module: Module, rows: TrainingSet, descent: Descent, seed: int) -> f
     full_batch = min(descent.batch_size or np.inf, len(rows.labels))
     loss_sum, weight_sum = torch.zeros(2, device=rows.inputs.device)
     for epoch in range(descent.epochs):
-        for inputs, labels in _batches(rows, descent.batch_size, random):
-            loss = row_losses(module(inputs), labels, rows, descent.focal_gamma).mean()
+        for inputs, labels, weights in _batches(rows, descent.batch_size, random):
+            losses = row_losses(module(inputs), labels, rows.offsets, descent.focal_gamma)
+            loss = (losses * weights).mean()
             gradients = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
             with torch.no_grad():
                 if epoch == 0:
                     loss_sum += loss * len(labels)
-                    weight_sum += rows.class_weights[labels].sum()
+                    weight_sum += weights.sum()
                 share = len(labels) / full_batch if descent.short_last_step else 1
                 _step(parameters, gradients, start, descent, descent.step_size * share)
     return float(loss_sum / weight_sum)
@@ -112,10 +122,12 @@ def _step(
         parameter.sub_(gradient, alpha=size)
 
 
-def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: float) -> Tensor:
-    """Weighted cross-entropy, or focal loss (Lin et al., ICCV 2017) if `focal_gamma` is set."""
-    if rows.offsets is not None:
-        outputs = outputs + rows.offsets
+def row_losses(
+    outputs: Tensor, labels: Tensor, offsets: Tensor | None, focal_gamma: float
+) -> Tensor:
+    """Cross-entropy, or focal loss (Lin et al., ICCV 2017) if `focal_gamma` is set."""
+    if offsets is not None:
+        outputs = outputs + offsets
     if outputs.shape[1] == 1:
         odds, truth = outputs[:, 0], labels.to(outputs.dtype)
         losses = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
@@ -123,7 +135,7 @@ def row_losses(outputs: Tensor, labels: Tensor, rows: TrainingSet, focal_gamma: 
         losses = functional.cross_entropy(outputs, labels, reduction="none")
     if focal_gamma:  # the floor keeps the gradient finite for a gamma below 1
         losses = losses * (-torch.expm1(-losses)).clamp(min=1e-12) ** focal_gamma
-    return losses * rows.class_weights[labels]
+    return losses
 
 
 def outputs_of(module: Module, inputs: Tensor) -> Tensor:
@@ -140,15 +152,15 @@ def logits_of(module: Module, inputs: Tensor) -> Floats:
 
 def _batches(
     rows: TrainingSet, size: int | None, random: np.random.Generator
-) -> Iterator[tuple[Tensor, Tensor]]:
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     count = len(rows.labels)
     if (size is None or size >= count) and not rows.draw and not rows.margin:
-        yield rows.inputs, rows.labels
+        yield rows.inputs, rows.labels, rows.weights
         return
     order = torch.from_numpy(rows.draw(random) if rows.draw else random.permutation(count))
     order = order.to(rows.inputs.device, non_blocking=True)
     for batch in order.split(size or len(order)):  # type: ignore[no-untyped-call]
-        yield _crop(rows, random).index_select(0, batch), rows.labels[batch]
+        yield _crop(rows, random).index_select(0, batch), rows.labels[batch], rows.weights[batch]
 
 
 def _crop(rows: TrainingSet, random: np.random.Generator) -> Tensor:

@@ -34,7 +34,7 @@ def score_bins(weights: Weights, count: int) -> ScoreBins:
 
 def largest_curvature(rows: TrainingSet, seed: int) -> float:
     """A bound on the mean loss's curvature at any weights, by power iteration."""
-    inputs, row_weights = rows.inputs, rows.class_weights[rows.labels] / len(rows.labels)
+    inputs, row_weights = rows.inputs, rows.weights / len(rows.labels)
     start = np.random.default_rng(seed).standard_normal(inputs.shape[1] + 1)
     vector = torch.tensor(start, dtype=inputs.dtype, device=inputs.device)
     for _ in range(_POWER_ITERATIONS):

@@ -12,14 +12,10 @@ from imblearn.under_sampling import (
     RandomUnderSampler,
     TomekLinks,
 )
-from numpy.typing import NDArray
 
+from rarefed_client.resampling.once import Labels, Matrix, Rows
 from rarefed_client.resampling.targets import NEARMISS_NEIGHBOURS, SMOTE_NEIGHBOURS
 from rarefed_common.job import Resampling
-
-Matrix = NDArray[np.floating[Any]]
-Labels = NDArray[np.int64]
-Rows = NDArray[np.intp]
 
 BLOCK_ROWS = 4096
 """Neighbours are sought among at most this many rows, so time grows linearly with a site."""
@@ -42,22 +38,26 @@ class Sampler:
 
     def reach(
         self, features: Matrix, labels: Labels, targets: Sequence[int]
-    ) -> tuple[Matrix, Labels]:
-        """Grow or shrink each class to its target, and clean if the method does."""
+    ) -> tuple[Matrix, Labels, Rows]:
+        """Grow or shrink each class to its target, and clean if the method does.
+
+        The last of the three is the rows that shrinking dropped.
+        """
         classes = [np.flatnonzero(labels == label) for label in range(len(targets))]
         rarest = min((rows for rows in classes if len(rows)), key=len)
         result = np.empty((sum(targets), features.shape[1]), features.dtype)
         shares = np.split(result, np.cumsum(targets)[:-1])
+        dropped = np.ones(len(labels), dtype=bool)
         for label, (rows, share) in enumerate(zip(classes, shares, strict=True)):
             if len(share) < len(rows):
                 rows = self._shrink(features, rows, rarest, len(share))
-            share[: len(rows)] = features[rows]
+            share[: len(rows)], dropped[rows] = features[rows], False
             if len(share) > len(rows):
                 self._grow(features, rows, np.flatnonzero(labels != label), share[len(rows) :])
         labels = np.repeat(np.arange(len(targets), dtype=labels.dtype), targets)
         # Trainers that take the rows in order must not meet one class after the other.
         order = self._random.permutation(self._survivors(result, labels))
-        return result[order], labels[order]
+        return result[order], labels[order], np.flatnonzero(dropped)
 
     def _shrink(self, features: Matrix, rows: Rows, rarest: Rows, count: int) -> Rows:
         if self._method != "nearmiss":

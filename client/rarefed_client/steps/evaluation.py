@@ -89,7 +89,7 @@ def _validate(state: State, site: Site, module: torch.nn.Module) -> list[float]:
         return [0, 0]
     rows, labels = site.training_set(state), site.labels[site.split.validation]
     outputs = outputs_of(module, site.validation_inputs(state))
-    gamma = state.job.imbalance.focal_gamma
-    losses = row_losses(outputs, site.tensor(labels, torch.int64), rows, gamma).cpu().numpy()
+    truth, gamma = site.tensor(labels, torch.int64), state.job.imbalance.focal_gamma
+    losses = row_losses(outputs, truth, rows.offsets, gamma) * rows.class_weights[truth]
     weights = site.growth(state)[labels] * site.weight / len(site.split.train)
-    return [float(weights @ losses), float(weights.sum())]
+    return [float(weights @ losses.cpu().numpy()), float(weights.sum())]

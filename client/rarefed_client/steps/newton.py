@@ -64,7 +64,7 @@ def _differentiate(state: State, site: TableSite) -> Values:
     census, real_rows = state.read(Census), len(site.split.train)
     by_rows = state.job.training.weighting == "rows"
     share = (real_rows if by_rows else sum(census.train) / census.sites) / len(labels)
-    row_weights = share * rows.class_weights.cpu().numpy().astype(np.float64)[labels]
+    row_weights = share * rows.weights.cpu().numpy().astype(np.float64)
     total = ridge(parameters.ravel(), np.zeros(parameters.size))
     scatter, clustered = np.zeros_like(total.hessian), _clustered(state)
     patients = site.records.patients if clustered else None  # then no row was resampled

@@ -1,13 +1,11 @@
 """A site whose data is a table, and whose model is logistic regression."""
 
 import math
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from rarefed_client.learning import priors
 from rarefed_client.learning.column_search import LARGEST
@@ -17,7 +15,7 @@ from rarefed_client.learning.logistic import Logistic, largest_curvature
 from rarefed_client.learning.preprocessing import Preprocessor
 from rarefed_client.learning.split import Labels, Rows, derive_seed, split_rows
 from rarefed_client.records import Records
-from rarefed_client.resampling import adapt, resample
+from rarefed_client.resampling import Resampled, adapt, training_rows
 from rarefed_client.steps.site import Site
 from rarefed_client.steps.state import MODEL, Census, Curvature, State
 from rarefed_common.encoding import Floats
@@ -78,8 +76,10 @@ class TableSite(Site):
         return self._cached("curvature", state, lambda: largest_curvature(rows, self.seed("power")))
 
     def growth(self, state: State) -> Floats:
-        resampled = torch.bincount(self.training_set(state).labels, minlength=state.classes)
-        return priors.growth(self.class_counts(self.split.train), resampled.cpu().numpy())
+        rows = self.training_set(state)
+        weights = None if rows.row_weights is None else rows.row_weights.cpu()
+        masses = torch.bincount(rows.labels.cpu(), weights, minlength=state.classes)
+        return priors.growth(self.class_counts(self.split.train), masses.numpy())
 
     def final_logits(self, state: State, rows: Rows) -> Floats:
         return state.risk_model().logits(self.records, rows)
@@ -92,42 +92,25 @@ class TableSite(Site):
     def _training_set(self, state: State) -> TrainingSet:
         real, pooled = self.class_counts(self.split.train), state.read(Census).train
         imbalance = adapt(self.job.imbalance, real.tolist(), pooled)
-        design, labels = self._resample(state.read(Preprocessor), imbalance)
-        state.read(Coordinates).standardise(design)
-        counts = np.bincount(labels, minlength=state.classes)
-        weights = priors.class_weights(priors.growth(real, counts), pooled, self.job.imbalance)
+        rows = self._resample(state.read(Preprocessor), imbalance)
+        state.read(Coordinates).standardise(rows.features)
+        masses = np.bincount(rows.labels, rows.weights, minlength=state.classes)
+        weights = priors.class_weights(priors.growth(real, masses), pooled, self.job.imbalance)
         return TrainingSet(
-            self.tensor(design), self.tensor(labels, torch.int64), self.tensor(weights)
+            self.tensor(rows.features),
+            self.tensor(rows.labels, torch.int64),
+            self.tensor(weights),
+            row_weights=None if rows.weights is None else self.tensor(rows.weights),
         )
 
-    def _resample(
-        self, preprocessor: Preprocessor, imbalance: Imbalance
-    ) -> tuple[NDArray[np.floating], Labels]:
+    def _resample(self, preprocessor: Preprocessor, imbalance: Imbalance) -> Resampled:
         design = preprocessor.design(self.records, self.split.train, np.float32)
         numbers = len(preprocessor.numeric)
         design[:, :numbers] *= _NUMBERS_BEFORE_LEVELS
-        labels = self.labels[self.split.train]
-        design, labels = self._draw(design, labels, preprocessor.one_hot, imbalance)
-        design[:, :numbers] /= _NUMBERS_BEFORE_LEVELS
-        return design, labels
-
-    def _draw(
-        self,
-        design: NDArray[np.floating],
-        labels: Labels,
-        one_hot: list[slice],
-        imbalance: Imbalance,
-    ) -> tuple[NDArray[np.floating], Labels]:
-        draws = (
-            resample(design, labels, one_hot, imbalance, self.seed("resample", number))
-            for number in range(imbalance.undersample_draws)
-        )
-        first = next(draws)
-        if imbalance.resampling != "undersample" or len(first.labels) == len(labels):
-            return first.features, first.labels
-        # One draw throws most patients away, which a small table cannot afford.
-        used = [first, *islice(draws, 2 * len(labels) // len(first.labels) - 1)]
-        return np.vstack([d.features for d in used]), np.hstack([d.labels for d in used])
+        labels, seeds = self.labels[self.split.train], partial(self.seed, "resample")
+        rows = training_rows(design, labels, preprocessor.one_hot, imbalance, seeds)
+        rows.features[:, :numbers] /= _NUMBERS_BEFORE_LEVELS
+        return rows
 
 
 def _checked_labels(job: Job, records: Records) -> Labels:

@@ -93,8 +93,8 @@ def _about_training(result: "Result") -> Iterator[str]:
             yield "Newton's method did not reach the exact fit. Raise training.rounds."
     elif result.history.curve.get(1) and result.flcr is None and fitted.best_round is None:
         yield "The loss had not settled when training ended. More rounds may give a better model."
-    if job.imbalance.resampling == "nearmiss":
+    if job.imbalance.resampling == "nearmiss" and job.imbalance.undersample_draws == 1:
         yield (
-            "NearMiss drops the typical majority rows, which can ruin the ranking and reverse "
-            "effects. Compare this model with one that was trained without it."
+            "NearMiss alone drops the typical majority rows, which can ruin the ranking and "
+            "reverse effects. Compare this model with one that was trained without it."
         )

@@ -75,6 +75,7 @@ def test_defaults_reach_the_exact_fit_and_a_convergence_round():
         (["imbalance.resampling=smote"], "imbalance.ratio=0.5"),
         (["imbalance.resampling=smote"], "imbalance.align_sites=false"),
         (["imbalance.resampling=undersample"], "imbalance.undersample_draws=1"),
+        (["imbalance.resampling=nearmiss"], "imbalance.undersample_draws=1"),
         (["training.algorithm=newton"], "training.weighting=equal"),
         (["training.algorithm=newton"], "imbalance.class_weights=balanced"),
         (["training.algorithm=newton"], "imbalance.resampling=smote"),
@@ -124,9 +125,8 @@ def test_local_descent_is_sgd_on_the_penalised_proximal_loss(classes):
 
 
 def test_focal_loss_discounts_easy_rows_and_stays_finite():
-    rows = TrainingSet(torch.zeros(3, 1), torch.ones(3, dtype=torch.int64), torch.ones(2))
     odds = torch.tensor([[0.0], [np.log(9)], [200]], dtype=torch.float32, requires_grad=True)
-    losses = row_losses(odds, rows.labels, rows, focal_gamma=0.5)
+    losses = row_losses(odds, torch.ones(3, dtype=torch.int64), None, focal_gamma=0.5)
     assert losses.tolist() == pytest.approx([0.5**0.5 * np.log(2), 0.1**0.5 * np.log(10 / 9), 0])
     assert torch.autograd.grad(losses.sum(), odds)[0].isfinite().all()
 

@@ -1,13 +1,16 @@
 """Default settings against scikit-learn on the pooled rows of real, uneven sites."""
 
 from functools import cache
+from itertools import product
+from typing import get_args
 
 import pytest
 
+from rarefed_common.job import Resampling
 from tests.client.learning import public_tables
 from tests.client.learning.federations import federate
 
-METHODS = ["none", "smote", "undersample", "hybrid"]
+METHODS = ["none", "smote", "undersample", "hybrid", "nearmiss"]
 baselines = {}
 
 
@@ -26,8 +29,10 @@ def compare(table, method, folder, seed=0, rounds=50):
     return run.fitted.metrics["auc"] - baselines[table, seed], run.fitted.metrics
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("table", ["ist", "diabetes", "support2", "heart"])
+@pytest.mark.parametrize(
+    ("table", "method"),
+    [*product(["ist", "diabetes"], get_args(Resampling)), *product(["support2", "heart"], METHODS)],
+)
 def test_auc_and_mean_risk_are_right(public_data, table, method):
     gap, metrics = compare(table, method, public_data, rounds=25)
     assert gap > -0.01
