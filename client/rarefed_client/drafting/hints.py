@@ -38,6 +38,17 @@ _GIVEN_NAMES = _set(
     "patricia paul peter pierre priya raj richard robert sandra sara sarah sofia sophie stephen "
     "steven susan thomas wei william "
 )
+_SURNAMES = _set(  # none that is also a colour, a place of care or a disease
+    "adams ahmad allen anderson bailey becker bernard bianchi campbell carter chan chen choi clark "
+    "cohen collins davies davis diaz dubois edwards evans fernandez ferrari fischer garcia gomez "
+    "gonzalez gupta hansen harris hassan hernandez hoffmann huang hughes hussain ibrahim ivanov "
+    "jackson jensen johansson johnson jones kaur kelly khan kim kowalski kumar lee lewis liu lopez "
+    "martinez meyer miller mitchell moore moreau morris mueller muller müller murphy nelson nguyen "
+    "nowak okafor oliveira patel perez phillips ramirez roberts robinson rodriguez rossi russo "
+    "sanchez santos sato schmidt schneider scott shah sharma silva singh smith stewart suzuki "
+    "tanaka taylor thompson torres tran wagner wang weber wong wright yang yilmaz zhang zhao"
+)
+_KNOWN_NAMES = _GIVEN_NAMES | _SURNAMES
 _TITLED = re.compile(r"(?i)(dr|mr|mrs|ms|miss|prof)\b\.? \w\w.*|\S+@\S+\.\w+")
 _CAPITALISED = re.compile(r"[A-ZÀ-Þ][\w'.-]*(,? [A-ZÀ-Þ][\w'.-]*){1,2}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -91,7 +102,7 @@ def names_a_patient_id(name: str) -> bool:
 
 
 def look_like_people(texts: Sequence[str]) -> bool:
-    known = [bool(_TITLED.fullmatch(text) or _GIVEN_NAMES & set(_words(text))) for text in texts]
+    known = [bool(_TITLED.fullmatch(text) or _KNOWN_NAMES & set(_words(text))) for text in texts]
     return sum(known) >= len(texts) / 5 or (len(texts) > 20 and _most(_CAPITALISED, texts, 0.9))
 
 

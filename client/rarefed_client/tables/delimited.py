@@ -53,9 +53,14 @@ def _read(path: Path, origin: Origin, request: Request) -> Table:
     header = _sized_to_rows(headers[separator], head, origin)
     # Arrow is many times faster, but cannot read a quote after a space, or runs of spaces.
     spaced = separator == " " or f'{separator} "' in start
-    read_batches = _spaced_batches if spaced else _arrow_batches
-    batches = _with_closed_quotes(read_batches(path, separator, header, origin), separator, origin)
-    return assemble(batches, head, header, origin, request)
+    skipped: list[int] = []
+    batches = (
+        _spaced_batches(path, separator, header, origin)
+        if spaced
+        else _arrow_batches(path, separator, header, origin, skipped)
+    )
+    batches = _with_closed_quotes(batches, separator, origin)
+    return assemble(batches, head, header, origin, request, skipped)
 
 
 def _open_bytes(path: Path) -> pa.NativeFile:
@@ -96,12 +101,13 @@ def _used_width(row: Row) -> int:
 
 
 def _arrow_batches(
-    path: Path, separator: str, header: Header, origin: Origin
+    path: Path, separator: str, header: Header, origin: Origin, skipped: list[int]
 ) -> Iterator[list[pa.Array]]:
     ragged: list[DataError] = []
 
     def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
         if not row.text.replace(separator, "").strip():
+            skipped.append(row.number)
             return "skip"
         ragged.append(_ragged_error(row.number, row.actual_columns, header, origin))
         return "error"

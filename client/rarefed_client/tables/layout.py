@@ -68,7 +68,7 @@ def positions_to_read(names: list[str], origin: Origin, request: Request) -> lis
         if request.everything and not positions_of(name, names):
             origin.note(f"{origin.settings_name} names a column {name!r} that the file lacks.")
     needed = locate(request.needed, names, origin)
-    return list(range(len(names))) if request.everything else needed
+    return list(range(len(names))) if request.everything else list(dict.fromkeys(needed))
 
 
 def batches_of(rows: Iterable[Row], width: int) -> Iterator[list[pa.Array]]:
@@ -84,8 +84,12 @@ def assemble(
     header: Header,
     origin: Origin,
     request: Request,
+    skipped: Sequence[int] = (),
 ) -> Table:
-    """The table in batches of text columns, without its blank rows and its row of totals."""
+    """The table in batches of text columns, without its blank rows and its row of totals.
+
+    `skipped` has the numbers of the rows that the batches lack, once they are all read.
+    """
     wanted = positions_to_read(header.names, origin, request)
     first_named = next(position for position, name in enumerate(header.names) if name)
     chunks: dict[int, list[pa.Array]] = {position: [] for position in wanted}
@@ -96,7 +100,8 @@ def assemble(
         for position in wanted:
             chunks[position].append(batch[position])
     is_data, is_total = np.concatenate(filled), np.flatnonzero(np.concatenate(totals))
-    rows = np.arange(len(is_data)) + header.first_row + 1
+    rows = np.arange(len(is_data) + len(skipped)) + header.first_row + 1
+    rows = rows[~np.isin(rows, skipped)][: len(is_data)]
     if len(is_total) == 1 and is_data.sum() > 2 and not is_data[is_total[0] + 1 :].any():
         origin.note(f"left out row {rows[is_total[0]]}, which holds totals.")
         is_data[is_total[0]] = False

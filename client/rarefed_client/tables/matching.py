@@ -91,6 +91,11 @@ def _note_gaps(origin: Origin, schema: TableSchema, records: Records) -> None:
     gaps = np.hstack([np.isnan(records.numeric), records.categorical == MISSING])
     if empty := list(compress(schema.features, np.ravel(gaps.all(axis=0)))):
         origin.note(f"no values at all in {quoted(empty)}.")
+    if blank := np.count_nonzero(gaps.all(axis=1)):
+        origin.note(
+            f"no value in any of the job's columns in {counted(blank, 'row')}, "
+            "which the model takes for a typical patient."
+        )
     sizes = [len(levels) for levels in schema.categorical.values()]
     rows = (records.categorical == np.array(sizes, np.int16)).sum(axis=0)
     unlisted = [

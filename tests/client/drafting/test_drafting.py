@@ -68,6 +68,7 @@ def test_quantities_are_numeric(name, cells):
         ("admission_type_id", pick(1, 2, 10), ("1", "2", "10")),
         ("icd9", pick(250.83, 428), ("250.83", "428")),
         ("drug_name", pick("aspirin", "heparin"), ("aspirin", "heparin")),
+        ("x", pick("Black", "Brown", "White"), ("Black", "Brown", "White")),
         ("mobile", pick("yes", "no"), ("no", "yes")),
     ],
 )
@@ -106,6 +107,7 @@ def test_what_is_no_feature_is_left_out_with_the_reason(name, cells, reason):
     [
         ("patient_name", [f"Zed Quux{i // 20}" for i in range(ROWS)]),
         ("attending", pick("Quux", "Okafor")),
+        ("x", pick("Quux", "Patel", "SMITH", "Okafor")),
         ("x", pick("Dr Quux", "Dr Okafor")),
         ("x", pick("Quux, John", "Okafor, Ngozi")),
         ("x", [f"Zed Quux{chr(97 + i % 25)}" for i in range(ROWS)]),

@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rarefed_client.tables import ReadSettings, read_records, site_name
+from rarefed_client.tables.layout import Request
+from rarefed_client.tables.sources import origin_of, read_table
 from rarefed_common.errors import DataError
 from rarefed_common.schema import TableSchema
 
@@ -176,6 +178,7 @@ def test_two_sheets_that_fit_need_a_choice(read):
         (as_text(respelt({"base_excess": "base_exces"})), "Did you mean 'base_exces'"),
         (as_text([[*row, row[1]] for row in ROWS]), "columns 2 and 6 are both called 'age'"),
         (CLEAN.replace("\nc1,40", "\n\nc1,forty"), "column 'age', row 6: 'forty' is not a number"),
+        (CLEAN.replace("\nc1,40", "\n \n,\nc1,forty"), "column 'age', row 7: 'forty'"),
         (as_text(respelt({"40": "inf"})), "'inf' is not a number"),
         (as_text(respelt({"40": "1e999"})), "'1e999' is not a number"),
         (as_text(respelt({"40": "40 y"})), "'40 y' is not a number"),
@@ -193,6 +196,17 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, content, cau
     with pytest.raises(DataError, match=rf"(?s)site\.csv: .*{cause}") as refusal:
         read(content)
     assert str(refusal.value).count("\n") <= 1
+
+
+def test_a_row_with_none_of_the_jobs_values_is_pointed_out(read, caplog):
+    assert len(read(as_text([*ROWS, ["(id)", "", "", "", ""]]), labelled=False)) == 6
+    assert "no value in any of the job's columns in 1 row" in caplog.text
+
+
+def test_a_column_can_be_asked_for_twice(tmp_path):
+    (path := tmp_path / "site.csv").write_text(CLEAN)
+    table = read_table(path, origin_of(path), Request(["age", "age"]))
+    assert table.column("age").text().to_pylist() == ["71", "", "89", "40", "55"]
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.parquet"])
