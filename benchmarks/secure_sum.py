@@ -15,6 +15,7 @@ import numpy as np
 from heu import phe as heu
 
 from rarefed_client.protocol.member import Member
+from rarefed_client.protocol.noise_stock import NoiseStock
 from rarefed_common.encoding import Bounded, decode, encode, split_bits, upper_bound, vector_bits
 from rarefed_common.federation_key import FederationKey
 from rarefed_common.paillier import Cipher, Product
@@ -41,7 +42,10 @@ def ours(layout, deltas, packing):
         cipher.fit_tables(packing.count)
     names = [f"site-{i:03}" for i in range(len(deltas))]
     with clock("keys and shares"):
-        members = {name: Member(name, key, cipher, b"state", packing.vector_bits) for name in names}
+        members = {
+            name: Member(name, key, NoiseStock(cipher), b"state", packing.vector_bits)
+            for name in names
+        }
         roster = [member.advertise(3) for member in members.values()]
         shares = {name: member.share(roster).by_peer for name, member in members.items()}
         for name, member in members.items():

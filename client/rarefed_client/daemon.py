@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -19,6 +21,7 @@ from rarefed_common.channel import MAX_BACKOFF_SECONDS, check_address, open_chan
 from rarefed_common.daemon import run_until_signal, serve_metrics
 from rarefed_common.errors import RarefedError
 from rarefed_common.files import write_atomically
+from rarefed_common.handoff import Handoff
 from rarefed_common.limits import MAX_DOWNLOAD_BYTES
 from rarefed_common.membership import Membership
 from rarefed_common.wire import HEARTBEAT_SECONDS, Assembler, parse, to_frames, wire_bytes
@@ -27,6 +30,7 @@ from rarefed_proto.coordinator_pb2_grpc import CoordinatorStub
 
 log = logging.getLogger(__name__)
 Call = Any  # grpc.aio.StreamStreamCall of frames
+Send = Callable[[pb.SiteMessage], None]
 _FIRST_PAUSE_SECONDS = 0.2
 _FAILURES_PER_DIAGNOSIS = 20
 
@@ -48,6 +52,7 @@ class SiteDaemon:
             self._take_notice(self._notice_file.read_bytes())
         self._metrics = SiteMetrics()
         self._protocol = ThreadPoolExecutor(1, "protocol")
+        self._wanted = threading.Event()  # something waits for the protocol's thread
         self._compute = TimedThread("compute", self._metrics.compute)
         self._site = Site(self._bundle.name, self._keyring, ledger, self._hospital, self._compute)
         self._connected = False
@@ -94,18 +99,30 @@ class SiteDaemon:
         outbox: asyncio.Queue[pb.SiteMessage] = asyncio.Queue()
         outbox.put_nowait(await loop.run_in_executor(self._protocol, self._site.hello))
         writer = asyncio.create_task(self._write(call, outbox))
+        # An error ends the stream at once, and `ready` then raises it.
+        handoff = Handoff(self._protocol, lambda _: reader.cancel())
 
         def send(message: pb.SiteMessage) -> None:
             loop.call_soon_threadsafe(outbox.put_nowait, message)
 
+        reader = asyncio.create_task(self._read(call, handoff, send))
         try:
-            assembler = Assembler()
-            async for frame in call:
-                if (content := assembler.add(frame, MAX_DOWNLOAD_BYTES)) is not None:
-                    await loop.run_in_executor(self._protocol, self._handle, content, send)
+            await asyncio.wait([reader])
         finally:
-            writer.cancel()
-            call.cancel()
+            for each in (reader, writer, call):
+                each.cancel()
+            self._wanted.set()
+        await handoff.ready()
+        reader.result()
+
+    async def _read(self, call: Call, handoff: Handoff, send: Send) -> None:
+        assembler = Assembler()
+        async for frame in call:
+            if (content := assembler.add(frame, MAX_DOWNLOAD_BYTES)) is not None:
+                self._wanted.set()
+                await handoff.ready()
+                self._wanted.clear()
+                handoff.start(partial(self._handle, content, send))
 
     async def _write(self, call: Call, outbox: asyncio.Queue[pb.SiteMessage]) -> None:
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # the reader reports it
@@ -120,7 +137,7 @@ class SiteDaemon:
                     await call.write(frame)
                 self._metrics.bytes.labels("up").inc(wire_bytes(message))
 
-    def _handle(self, content: bytes, send: Callable[[pb.SiteMessage], None]) -> None:
+    def _handle(self, content: bytes, send: Send) -> None:
         message = parse(pb.CoordinatorMessage, content)
         self._metrics.bytes.labels("down").inc(wire_bytes(message))
         if message.HasField("notice"):  # the coordinator opens every stream with one
@@ -132,6 +149,8 @@ class SiteDaemon:
         with self._metrics.handling.labels(message.WhichOneof("body")).time():
             for answer in self._site.handle(message):
                 send(answer)
+        while not self._wanted.is_set() and self._site.work_ahead():
+            pass
 
     def _take_notice(self, signed: bytes) -> None:
         """The newest notice is kept, so that no restart returns the site to a replaced key."""

@@ -9,6 +9,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn
 
+import uvloop
 from prometheus_client import CollectorRegistry, start_http_server
 
 from rarefed_common.channel import check_address, join_address
@@ -31,7 +32,7 @@ def run_until_signal(main: Coroutine[Any, Any, None], *, supervised: bool = Fals
     A supervised daemon also ends when its standard input closes, as it does if its parent dies.
     """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     task = loop.create_task(main)
 
     def stop() -> None:

@@ -5,6 +5,7 @@ which is several times faster than exponentiating by the secret key.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from operator import sub
 
 import gmpy2
@@ -42,13 +43,16 @@ class Cipher:
         self._p_table.fit(count)
         self._q_table.fit(count)
 
-    def noise(self, seed: bytes, count: int) -> list[Noise]:
-        """`count` n-th residues. They do not depend on the data, and each is used once."""
+    def noise(self, seeds: Sequence[bytes], places: range) -> list[list[Noise]]:
+        """For each seed, the n-th residues of the ciphertexts at `places` in its upload."""
         p2, q2 = self._p_table.modulus, self._q_table.modulus
-        return [
+        self.fit_tables(places.stop)
+        wanted = (_exponents(seed, places.stop)[2 * places.start :] for seed in seeds)
+        made = (
             (t_p + p2 * ((t_q - t_p) * self._p2_inverse % q2), self._combine(s_p, s_q))
-            for t_p, s_p, t_q, s_q in self._powers(_exponents(seed, count))
-        ]
+            for t_p, s_p, t_q, s_q in self._powers(list(chain.from_iterable(wanted)))
+        )
+        return [list(islice(made, len(places))) for _ in seeds]
 
     def encrypt(self, plaintexts: Sequence[mpz], noise: Sequence[Noise]) -> bytes:
         n, n2 = self.n, self.n**2
@@ -62,6 +66,7 @@ class Cipher:
         them, not even a pass or a fail, may leave the site.
         """
         ciphertexts = list(_split(product, self.key_bits))
+        self.fit_tables(len(ciphertexts))
         negated = [mpz(0)] * (2 * len(ciphertexts))
         for seed in seeds:
             negated = list(map(sub, negated, _exponents(seed, len(ciphertexts))))

@@ -3,16 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple, ParamSpec, TypeVar
 
 import grpc
 
 from rarefed_common.certificates import Identity
 from rarefed_common.errors import RarefedError, StorageError
+from rarefed_common.handoff import Handoff
 from rarefed_common.wire import to_frames
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
@@ -45,6 +47,12 @@ class Connection:
     def close(self, code: grpc.StatusCode, reason: str) -> None:
         if not self.closed.done():
             self.closed.set_result(Goodbye(code, reason))
+
+    def close_after(self, error: BaseException | None) -> None:
+        if isinstance(error, RarefedError):
+            self.close(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        else:
+            self.close(grpc.StatusCode.UNAVAILABLE, "")
 
 
 class Hub:
@@ -110,9 +118,14 @@ class Hub:
         await self.call(connect)
         log.info("%s connected", site)
 
-    async def deliver(self, connection: Connection, frame: api.Frame) -> None:
-        if not connection.closed.done():
-            await self.call(self.coordinator.receive, connection.identity.name, frame, time.time())
+    async def deliver(self, connection: Connection, frames: AsyncIterable[api.Frame]) -> None:
+        site, handoff = connection.identity.name, Handoff(self._thread, connection.close_after)
+        async for frame in frames:
+            await handoff.ready()
+            if not connection.closed.done():
+                receive = self.coordinator.receive
+                handoff.start(partial(self._guarded, receive, site, frame, time.time()))
+        await handoff.ready()
 
     def detach(self, connection: Connection) -> None:
         site = connection.identity.name

@@ -92,8 +92,7 @@ class Service(CoordinatorServicer):
         await self._hub.call(self._audit.record, action, operator=operator.name, **facts)
 
     async def _read(self, connection: Connection, context: Context) -> None:
-        while (frame := await context.read()) is not grpc.aio.EOF:
-            await self._hub.deliver(connection, frame)
+        await self._hub.deliver(connection, _frames(context))
 
     async def _write(self, connection: Connection, context: Context) -> None:
         while True:
@@ -122,13 +121,14 @@ class Service(CoordinatorServicer):
         return identity
 
 
+async def _frames(context: Context) -> AsyncIterator[api.Frame]:
+    while (frame := await context.read()) is not grpc.aio.EOF:
+        yield frame
+
+
 def _certificate(context: Context) -> bytes:
     return bytes(context.auth_context()["x509_pem_cert"][0])
 
 
 def _close_after(pump: asyncio.Task[None], connection: Connection) -> None:
-    error = None if pump.cancelled() else pump.exception()
-    if isinstance(error, RarefedError):
-        connection.close(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    else:
-        connection.close(grpc.StatusCode.UNAVAILABLE, "")
+    connection.close_after(None if pump.cancelled() else pump.exception())

@@ -50,7 +50,9 @@ def test_phe_opens_our_ciphertexts_and_their_product(federation_key, cipher, see
     for _ in range(sites):
         plaintexts = [0, n - 1, rng.randrange(n)]
         seeds.append(rng.randbytes(32))
-        upload = cipher.encrypt([mpz(m) for m in plaintexts], cipher.noise(seeds[-1], 3))
+        upload = cipher.encrypt(
+            [mpz(m) for m in plaintexts], cipher.noise([seeds[-1]], range(3))[0]
+        )
         assert [phe_key.raw_decrypt(c) for c in numbers(upload)] == plaintexts
         product.multiply(upload)
         sums = [(total + m) % n for total, m in zip(sums, plaintexts, strict=True)]
@@ -71,7 +73,7 @@ def test_every_table_size_gives_the_true_powers(small_key, expected_count):
 
 
 def test_noise_never_repeats(small_key):
-    noise = Cipher(small_key.paillier).noise(bytes(range(32)), 600)
+    noise = Cipher(small_key.paillier).noise([bytes(range(32))], range(600))[0]
     for prime in (small_key.paillier.p.prime, small_key.paillier.q.prime):
         assert len({t % prime for t, _ in noise} - {1}) == 600
 
@@ -80,13 +82,16 @@ def test_noise_never_repeats(small_key):
 def test_noise_must_cancel_modulo_both_primes(federation_key, cipher, wrong_modulo):
     seed, key = bytes(32), federation_key.paillier
     right = key.q.prime if wrong_modulo == "p" else key.p.prime
-    first, second = numbers(cipher.encrypt([mpz(5), mpz(6)], cipher.noise(seed, 2)))
+    first, second = numbers(cipher.encrypt([mpz(5), mpz(6)], cipher.noise([seed], range(2))[0]))
     altered = [first * (1 + right**2) % key.n**2, second]
     assert not cipher.open(b"".join(int(c).to_bytes(768, "little") for c in altered), [seed])[1]
 
 
 def test_a_refused_upload_leaves_the_product_unchanged(cipher):
-    product, good = Product(cipher.n, 2), cipher.encrypt([mpz(1)] * 2, cipher.noise(bytes(32), 2))
+    product, good = (
+        Product(cipher.n, 2),
+        cipher.encrypt([mpz(1)] * 2, cipher.noise([bytes(32)], range(2))[0]),
+    )
     product.multiply(good)
     for bad in (
         good[:768],

@@ -14,13 +14,14 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from gmpy2 import mpz
 
 from rarefed_client.protocol import shamir
+from rarefed_client.protocol.noise_stock import Lot, NoiseStock
 from rarefed_client.protocol.tag import Tag
 from rarefed_common.encoding import split_bits
 from rarefed_common.errors import IntegrityError, ProtocolError
 from rarefed_common.federation_key import FederationKey, digest
 from rarefed_common.keystream import SEED_BYTES, expand
 from rarefed_common.limits import MAX_SITES
-from rarefed_common.paillier import Cipher, Noise, ciphertext_bytes
+from rarefed_common.paillier import ciphertext_bytes
 from rarefed_common.sum_rules import SHARE_BYTES, Packing, threshold
 from rarefed_proto import sum_pb2 as pb
 
@@ -44,14 +45,14 @@ class Member:
     """Call `advertise`, `share`, `accept_shares`, `upload`, `release`, and at one site `open`."""
 
     def __init__(
-        self, site: str, key: FederationKey, cipher: Cipher, state_hash: bytes, vector_bits: int
+        self, site: str, key: FederationKey, stock: NoiseStock, state_hash: bytes, vector_bits: int
     ) -> None:
-        self._site, self._key, self._cipher, self._vector_bits = site, key, cipher, vector_bits
+        self._site, self._key, self._vector_bits = site, key, vector_bits
+        self._stock, self._cipher = stock, stock.cipher
         self._start = digest("sum", key.epoch, state_hash)  # the hash covers the job and the step
         self._mask_key, self._share_key = X25519PrivateKey.generate(), X25519PrivateKey.generate()
         self._self_seed = secrets.token_bytes(SEED_BYTES)
-        self._noise_seed = secrets.token_bytes(SEED_BYTES)
-        self._noise: list[Noise] = []
+        self._lot: Lot | None = None
         self._held: dict[str, bytes] = {}  # by sender: its self-mask share, then its key share
         self.survivors: list[str] = []
 
@@ -86,9 +87,10 @@ class Member:
             }
         )
 
-    def prepare_noise(self) -> None:
-        """Nine tenths of encryption. It needs no data, so it can run while the site trains."""
-        self._noise = self._noise or self._cipher.noise(self._noise_seed, self._packing.count)
+    def prepare_noise(self) -> Lot:
+        """It needs no data, so it can run while the site trains."""
+        self._lot = self._lot or self._stock.take(self._packing.count)
+        return self._lot
 
     def accept_shares(self, by_sender: Mapping[str, bytes]) -> None:
         for sender, encrypted in by_sender.items():
@@ -106,12 +108,11 @@ class Member:
         for peer in self._held.keys() - {self._site}:
             masked += self._pair_mask(self._site, self._mask_key, peer)
         masked = gmpy2.f_mod_2exp(masked, packing.total_bits)
-        self.prepare_noise()
-        noise, self._noise = self._noise, []
+        lot, self._lot = self.prepare_noise(), None
         plaintexts = split_bits(masked, packing.plaintext_bits, packing.count)
         return pb.Upload(
-            ciphertexts=self._cipher.encrypt(plaintexts, noise),
-            noise_seed=self._key.seal(self._seed_context(self._site), self._noise_seed),
+            ciphertexts=self._cipher.encrypt(plaintexts, lot.noise),
+            noise_seed=self._key.seal(self._seed_context(self._site), lot.seed),
         )
 
     def release(self, survivors: Sequence[str]) -> pb.Release:

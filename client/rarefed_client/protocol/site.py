@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 from rarefed_client.protocol.declines import Lost, OldEpoch, complain, decline_for
 from rarefed_client.protocol.ledger import Ledger
 from rarefed_client.protocol.member import Member, SumFailed
+from rarefed_client.protocol.noise_stock import NoiseStock
 from rarefed_common import errors
 from rarefed_common.federation_key import Keyring
 from rarefed_common.job import Job
@@ -56,6 +57,7 @@ class Host(Protocol):
 class _Job:
     signed: pb.SignedJob
     spec: Job
+    stock: NoiseStock
     held: dict[bytes, bytes] = field(default_factory=dict)  # sealed parts, by hash
     work: tuple[bytes, Future[Contribution]] | None = None  # by the hash of the state it is for
 
@@ -102,11 +104,20 @@ class Site:
             if message.sum:
                 yield pb.SiteMessage(sum=message.sum, decline=decline)
 
+    def work_ahead(self) -> bool:
+        """Spend a moment without messages on later sums. False if there is nothing to do."""
+        if (job := self._job) is None or (job.work and not job.work[1].done()):
+            return False  # GMP keeps the interpreter's lock, which training needs between its calls
+        return job.stock.work_ahead()
+
+    def _verified(self, signed: pb.SignedJob) -> _Job:
+        return _Job(signed, verify_job(signed, self._keyring), NoiseStock(self._cipher))
+
     def _accept(self, sum_id: int, invite: pb.Invite) -> pb.SiteMessage:
         self._sum = None
         if invite.HasField("job") and not (self._job and self._job.signed == invite.job):
             self._job = None
-            self._job = _Job(invite.job, verify_job(invite.job, self._keyring))
+            self._job = self._verified(invite.job)
         if (job := self._job) is None:
             raise Lost("The coordinator invited this site to a job that it has not sent.")
         job_id, key = job.signed.id, self._keyring.newest
@@ -130,7 +141,9 @@ class Site:
         parts = self._unseal(job, state, invite.start.parts, plan.needs)
         if self._cipher.n != key.paillier.n:
             self._cipher = Cipher(key.paillier)
-        member = Member(self._name, key, self._cipher, state.hash, plan.vector_bits)
+        if job.stock.cipher is not self._cipher:
+            job.stock = NoiseStock(self._cipher)
+        member = Member(self._name, key, job.stock, state.hash, plan.vector_bits)
         work = self._start_work(job, state, plan, parts)
         self._sum = _Sum(sum_id, job, state, plan, member, work)
         return pb.SiteMessage(sum=sum_id, advert=member.advertise(min_cohort))
@@ -218,7 +231,7 @@ class Site:
 
     def _end(self, ended: pb.JobEnded) -> None:
         self._job = self._sum = None
-        job, job_id = _Job(ended.job, verify_job(ended.job, self._keyring)), ended.job.id
+        job, job_id = self._verified(ended.job), ended.job.id
         parts = None
         try:
             if ended.HasField("final") and self._ledger.knows(job_id):

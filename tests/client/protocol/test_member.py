@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from rarefed_client.protocol import shamir
 from rarefed_client.protocol.member import Member, SumFailed
+from rarefed_client.protocol.noise_stock import NoiseStock
 from rarefed_common.errors import IntegrityError, ProtocolError
 from rarefed_common.paillier import Cipher, Product, _exponents
 from rarefed_common.sum_rules import SHARE_BYTES, TAG_SLOT_BITS, Packing, threshold
@@ -27,7 +28,10 @@ class Sum:
     def __init__(self, keys, sites=5, bits=BITS, state=b"state"):
         self.key, self.cipher = keys
         self.names = [f"s{i:03}" for i in range(sites)]
-        self.members = {name: Member(name, *keys, state, bits) for name in self.names}
+        self.members = {
+            name: Member(name, self.key, NoiseStock(self.cipher), state, bits)
+            for name in self.names
+        }
         self.roster = [member.advertise(3) for member in self.members.values()]
         self.packing = Packing(bits, 3072, sites)
 
@@ -120,8 +124,11 @@ def test_the_key_and_every_release_do_not_unmask_a_late_upload(ready):
 
 
 def test_no_secret_of_a_sum_is_ever_the_same_twice(keys):
-    members = [member for _ in range(2) for member in Sum(keys).members.values()]
-    found = {m._self_seed for m in members} | {m._noise_seed for m in members}
+    sums = [Sum(keys), Sum(keys)]
+    for one in sums:
+        one.share(one.names)
+    members = [member for one in sums for member in one.members.values()]
+    found = {m._self_seed for m in members} | {m.prepare_noise().seed for m in members}
     found |= {key.private_bytes_raw() for m in members for key in (m._mask_key, m._share_key)}
     assert len(found) == 4 * len(members)
 
@@ -161,7 +168,10 @@ def test_wrong_noise_fails_even_where_the_plaintext_comes_out_right(ready):
     # Multiplying by 1 + k modulo p² leaves the plaintext alone only for some k and p. An opener
     # that passed those would answer questions about p.
     p, q = ready.key.paillier.p.prime, ready.key.paillier.q.prime
-    seeds = [ready.members[name]._noise_seed for name in ready.uploads]
+    seeds = [
+        ready.key.unseal(ready.members[name]._seed_context(name), upload.noise_seed)
+        for name, upload in ready.uploads.items()
+    ]
     product = ready.open_request.product
     plaintexts, _ = ready.cipher.open(product, seeds)
     exponents = zip(*(_exponents(seed, 1) for seed in seeds), strict=True)
