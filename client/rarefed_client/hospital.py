@@ -1,5 +1,6 @@
 """A site's own side of a job: its policy, its data and its folder of results."""
 
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,7 @@ class Hospital:
 
         compute.use_threads(self._options.threads)
         compute.pick_device(self._options.device)
+        gc.freeze()  # the collector need not walk the libraries again
 
     def record(self, event: str, **facts: object) -> None:
         self._audit.record(event, **facts)
@@ -87,7 +89,12 @@ class Hospital:
             if job.model.factory:  # a job's end also leads here, perhaps after a change of policy
                 load_policy(options.policy).check_rules(job)
             self._program = SiteProgram(
-                job, self._name, data, device=options.device, workdir=workdir
+                job,
+                self._name,
+                data,
+                device=options.device,
+                workdir=workdir,
+                own_scores=self.share_scores,
             )
             self._guarded = job_id, job
         return self._program

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -107,6 +108,7 @@ def _read(path: Path) -> str:
         raise RarefedError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
 
 
+@lru_cache(maxsize=1)  # a daemon reads its policy before every sum
 def _parse(text: str, path: Path) -> Policy:
     try:
         settings = tomllib.loads(text)

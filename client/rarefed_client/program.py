@@ -80,8 +80,9 @@ class SiteProgram:
         *,
         device: str = "auto",
         workdir: Path | None = None,
+        own_scores: bool = True,
     ) -> None:
-        self._job = job
+        self._job, self._own_scores = job, own_scores
         self._workdir = workdir
         self._site = (
             ImageSite(job, site, data, pick_device(device), workdir)
@@ -98,8 +99,8 @@ class SiteProgram:
         except OutOfMemory:
             self._site.free_memory()
             raise
-        own_scores = map(publishable, step.measure(state, _as_sums(values)))
-        return Contribution(vector, next(own_scores, None))
+        scores = step.measure(state, _as_sums(values)) if self._own_scores else []
+        return Contribution(vector, next(map(publishable, scores), None))
 
     def apply(self, plan: Plan, parts: Parts, total: mpz, sites: int) -> Outcome:
         step, state = _step(self._job, plan.kind), State(self._job, parts, plan.round)
@@ -140,7 +141,7 @@ class SiteProgram:
         """The same steps and split with no other site, and without resampling or reweighting."""
         training = self._job.training.model_copy(update={"sites_per_round": None})
         job = self._job.model_copy(update={"training": training, "imbalance": Imbalance()})
-        alone = SiteProgram(job, site.name, site.records, device=site.device.type)
+        alone = SiteProgram(job, site.name, site.records, device=site.device.type, own_scores=False)
         plan: Plan | None = ROLL_CALL
         parts: dict[str, bytes] = {}
         try:

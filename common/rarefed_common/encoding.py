@@ -3,8 +3,10 @@
 Nothing is ever clipped: a value that does not fit raises `OutOfRange` at the site.
 """
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import gmpy2
@@ -16,6 +18,7 @@ from rarefed_common.errors import OutOfRange
 from rarefed_common.limits import MAX_SITES
 
 Floats = NDArray[np.float64]
+FULL_BITS = 16
 _SUM_HEADROOM_BITS = (MAX_SITES - 1).bit_length()
 
 
@@ -81,24 +84,27 @@ class Bounded:
     size: int
     total_bound: float
     sites: int
+    bits: int = FULL_BITS
+    """A slot's width for up to 10 sites: a multiple of 4."""
 
     @property
     def slot_bits(self) -> int:
         # Rounding error grows as sites^1.5; these widths keep it near that of 10 sites or below.
-        return 16 if self.sites <= 10 else 20 if self.sites <= 64 else 24
+        return self.bits + (0 if self.sites <= 10 else 4 if self.sites <= 64 else 8)
 
     @property
     def resolution(self) -> float:
-        # Each site's rounding can add up to half a unit to the sum.
-        units = (1 << (self.slot_bits - 1)) - 1 - (self.sites + 1) // 2
-        return (self.total_bound or 1.0) / units
+        # Each site's rounding can add up to half a unit to the sum, or a whole one if it is random.
+        rounding = (self.sites + 1) // 2 if self.bits == FULL_BITS else self.sites
+        return (self.total_bound or 1.0) / ((1 << (self.slot_bits - 1)) - 1 - rounding)
 
     def pack(self, values: Floats) -> mpz:
         if not np.abs(values).max() <= self.total_bound:
             raise OutOfRange(f"'{self.name}' is not finite or is past its bound")
-        bits = self.slot_bits
+        bits, units = self.slot_bits, values / self.resolution
         slots = np.zeros(self.size + self.size % 2, dtype="<u8")
-        slots[: self.size] = np.rint(values / self.resolution) + (1 << (bits - 1))
+        rounded = np.rint(units) if self.bits == FULL_BITS else _round_at_random(units)
+        slots[: self.size] = rounded + (1 << (bits - 1))
         pairs = slots[0::2] | (slots[1::2] << np.uint64(bits))  # two slots fill whole bytes
         return mpz.from_bytes(
             pairs.view(np.uint8).reshape(-1, 8)[:, : bits // 4].tobytes(), "little"
@@ -113,6 +119,20 @@ class Bounded:
         slots = np.hstack([pairs & np.uint64((1 << bits) - 1), pairs >> np.uint64(bits)])
         signed = slots.ravel()[: self.size].astype(np.float64) - (1 << (bits - 1))
         return signed * self.resolution
+
+
+def default_bits(parameters: int) -> int:
+    """Fewer bits only where encryption is much of a round."""
+    return FULL_BITS if parameters <= 250_000 else 12
+
+
+def _round_at_random(units: Floats) -> Floats:
+    """Without bias, so that values far below one unit still count on average.
+
+    The draws are no secret. The values seed them, so that a job repeats bit for bit.
+    """
+    draws = np.random.default_rng(zlib.crc32(units.data)).random(len(units))
+    return np.asarray((below := np.floor(units)) + (draws < units - below))
 
 
 def bounds_field(name: str, tensors: int) -> Wide:
@@ -136,7 +156,7 @@ def encode(layout: Layout, values: Mapping[str, ArrayLike]) -> mpz:
     for field in layout:
         flat = np.asarray(values[field.name], dtype=np.float64).reshape(field.size)
         if field.size:
-            vector += (field.pack(flat) - _halves(field)) << position
+            vector += (field.pack(flat) - _halves(field.slot_bits, field.size)) << position
         position += field.size * field.slot_bits
     return vector
 
@@ -146,7 +166,7 @@ def decode(layout: Layout, total: mpz) -> dict[str, Floats]:
     values = {}
     for field in layout:
         bits = field.size * field.slot_bits
-        total, raised = gmpy2.f_divmod_2exp(total + _halves(field), bits)
+        total, raised = gmpy2.f_divmod_2exp(total + _halves(field.slot_bits, field.size), bits)
         values[field.name] = field.unpack(raised) if field.size else np.zeros(0)
     return values
 
@@ -157,9 +177,9 @@ def split_bits(number: mpz, width: int, count: int) -> list[mpz]:
     return digits + [mpz(0)] * (count - len(digits))
 
 
-def _halves(field: Field) -> mpz:
-    """Half the slot's range in every slot of the field."""
-    bits = field.slot_bits
+@lru_cache(maxsize=32)
+def _halves(bits: int, size: int) -> mpz:
+    """Half the range in each of `size` slots."""
     pattern = sum(1 << (slot * bits + bits - 1) for slot in range(8)).to_bytes(bits, "little")
-    repeated = mpz.from_bytes(pattern * (field.size // 8 + 1), "little")
-    return gmpy2.f_mod_2exp(repeated, field.size * bits)
+    repeated = mpz.from_bytes(pattern * (size // 8 + 1), "little")
+    return gmpy2.f_mod_2exp(repeated, size * bits)

@@ -55,6 +55,7 @@ class Training(Section):
     clip_norm: float = Field(default=0.0, ge=0, le=1e9)
     average_decay: float = Field(default=0.0, ge=0, lt=1)
     shift_pixels: int = Field(default=0, ge=0, le=64)
+    update_bits: Literal[8, 12, 16] | None = None
 
 
 Resampling = Literal[

@@ -22,9 +22,9 @@ def add(layout, rows):
     return decode(layout, total)
 
 
-def bounded_sum(deltas):
+def bounded_sum(deltas, bits=16):
     bounds = add([bounds_field("b", 1)], [{"b": upper_bound(delta)} for delta in deltas])["b"]
-    field = Bounded("d", deltas.shape[1], bounds[0], len(deltas))
+    field = Bounded("d", deltas.shape[1], bounds[0], len(deltas), bits)
     return field, add([field], [{"d": delta} for delta in deltas])["d"]
 
 
@@ -72,8 +72,28 @@ def test_no_slot_overflows_when_every_site_is_at_its_bound(sites):
         assert np.abs(total - deltas.sum(0)).max() <= field.resolution * sites / 2
 
 
-def test_bounds_can_be_zero():
-    assert not bounded_sum(np.zeros((3, 5)))[1].any()
+@pytest.mark.parametrize("bits", [8, 12])
+@pytest.mark.parametrize("sites", [3, 10, 11, 64, 65, 300])
+def test_no_narrow_slot_overflows_when_every_site_rounds_up_at_its_bound(sites, bits):
+    deltas = np.random.default_rng(0).uniform(0.1, 1, (sites, 1)) * np.tile([1, -1], 500)
+    field, total = bounded_sum(deltas, bits)
+    assert np.abs(total - deltas.sum(0)).max() < field.resolution * sites
+    assert np.ceil(deltas[:, 0] / field.resolution).sum() < 1 << (field.slot_bits - 1)
+
+
+@pytest.mark.parametrize("bits", [8, 12])
+def test_narrow_slots_keep_values_far_below_one_unit_on_average(bits):
+    field = Bounded("d", 100_000, 1.0, 10, bits)
+    values = np.full(field.size, field.resolution / 10)
+    once = encode([field], {"d": values})
+    assert decode([field], once)["d"].mean() == pytest.approx(values[0], rel=0.03)
+    assert encode([field], {"d": values}) == once
+    assert vector_bits([field]) == bits * field.size
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_bounds_can_be_zero(bits):
+    assert not bounded_sum(np.zeros((3, 5)), bits)[1].any()
 
 
 @pytest.mark.parametrize("value", [1.0001, -1.0001, np.nan])

@@ -1,6 +1,7 @@
 """Measures from counts and histograms, which add up over sites where rates do not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +45,10 @@ class ScoreBins:
         return odds
 
 
-def bins_for_auc(class_rows: Floats) -> int:
+def bins_for_auc(class_rows: Sequence[int]) -> int:
     """Enough bins that pairs which share one hardly move the AUC. Fewer rows need more."""
-    rows = float(class_rows.sum())
-    cases = max(1.0, float(class_rows[class_rows > 0].min(initial=rows)))
-    pairs = cases * max(1.0, rows - cases)
+    rows, cases = sum(class_rows), min(filter(None, class_rows), default=1)
+    pairs = cases * max(1, rows - cases)
     for count in (128, 256, 512, 1024, 2048):
         used = count / 2
         if math.sqrt((1 + rows / used) / (12 * used * pairs)) <= _AUC_STANDARD_ERROR:

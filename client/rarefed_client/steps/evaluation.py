@@ -24,10 +24,12 @@ def loss_field(name: str, size: int = 1) -> Wide:
 
 
 def layout(state: State) -> Layout:
+    # The two spare bits are for a large site that joins after the census.
+    count_bits = min(24, sum(state.read(Census).test).bit_length() + 2)
     return (
         loss_field("test loss"),
         Wide("confusion", state.classes**2),
-        Wide("scores", _bins(state).size, range_bits=24),
+        Wide("scores", 2 * output_count(state.classes) * _bin_count(state), range_bits=count_bits),
         loss_field("validation", 2 if state.job.training.patience else 0),
     )
 
@@ -71,8 +73,12 @@ def track_best(state: State, sums: Sums, round: int) -> tuple[Progress, dict[str
     return progress.model_copy(update={"stopping": stopping}), {}
 
 
+def _bin_count(state: State) -> int:
+    return scores.bins_for_auc(state.read(Census).test)
+
+
 def _bins(state: State) -> scores.ScoreBins:
-    count = scores.bins_for_auc(np.array(state.read(Census).test, dtype=np.float64))
+    count = _bin_count(state)
     if state.job.on_images:
         scored = np.ones(output_count(state.classes))
         return scores.ScoreBins(count, -np.log(state.classes - 1) * scored, 3 * scored)

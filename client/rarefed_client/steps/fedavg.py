@@ -29,7 +29,7 @@ from rarefed_client.steps.state import (
 )
 from rarefed_client.steps.step import Kind, Next, Step, Sums, Values
 from rarefed_client.steps.table_site import TableSite
-from rarefed_common.encoding import Bounded, Layout, Wide, bounds_field, upper_bound
+from rarefed_common.encoding import Bounded, Layout, Wide, bounds_field, default_bits, upper_bound
 from rarefed_common.errors import OutOfRange, TrainingError
 from rarefed_common.steps import Cohort, Measures, Parts
 
@@ -47,9 +47,12 @@ def begin(state: State, changed: Parts) -> Next:
 
 
 def _begin_round(state: State, changed: Parts, round: int) -> Next:
-    size = sum(tensor.size for tensor in state.tensors(MODEL).values())
-    kind = Kind.TRAIN if size <= MAX_WIDE_PARAMETERS else Kind.TRAIN_AND_BOUND
+    kind = Kind.TRAIN if _parameters(state) <= MAX_WIDE_PARAMETERS else Kind.TRAIN_AND_BOUND
     return Next(changed, kind, round, Cohort.ALL if _all_train(state) else Cohort.SAMPLE)
+
+
+def _parameters(state: State) -> int:
+    return sum(tensor.size for tensor in state.tensors(MODEL).values())
 
 
 def _all_train(state: State) -> bool:
@@ -226,8 +229,9 @@ TRAIN_AND_BOUND = replace(
 
 def _update_layout(state: State) -> Layout:
     bounds = state.read(Bounds)
+    bits = state.job.training.update_bits or default_bits(_parameters(state))
     changes = (
-        Bounded(_field(name), tensor.size, bounds.totals[name], bounds.sites)
+        Bounded(_field(name), tensor.size, bounds.totals[name], bounds.sites, bits)
         for name, tensor in state.tensors(MODEL).items()
     )
     return (_WEIGHT, *changes)

@@ -1,6 +1,7 @@
 """A job's state, read and written as typed parts."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -137,12 +138,18 @@ def write_tensors(name: str, tensors: Weights) -> dict[str, bytes]:
     return {name: safetensors.numpy.save(packed)}
 
 
+@lru_cache(maxsize=len(PART_NAMES))
+def _parse(kind: type[Stored], content: bytes) -> Any:
+    """Most parts stay the same from round to round."""
+    return kind.model_validate_json(content)
+
+
 @dataclass(frozen=True)
 class State:
     job: Job
     parts: Parts
     round: int = 0
-    _parsed: dict[str, Any] = field(default_factory=dict)
+    _tensors: dict[str, Weights] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         version = self.parts.get(FORMAT, VERSION)
@@ -161,20 +168,16 @@ class State:
         return self.job.training.l2 * penalty_factor(self.read(Census).train, self.job.imbalance)
 
     def read(self, kind: type[Part]) -> Part:
-        name = PART_NAMES[kind]
-        if name not in self._parsed:
-            self._parsed[name] = kind.model_validate_json(self.parts[name])
-        part: Part = self._parsed[name]
+        part: Part = _parse(kind, self.parts[PART_NAMES[kind]])
         return part
 
     def find(self, kind: type[Part]) -> Part | None:
         return self.read(kind) if PART_NAMES[kind] in self.parts else None
 
     def tensors(self, name: str) -> Weights:
-        if name not in self._parsed:  # sorted, as safetensors gives them in any order
-            self._parsed[name] = dict(sorted(safetensors.numpy.load(self.parts[name]).items()))
-        tensors: Weights = self._parsed[name]
-        return tensors
+        if name not in self._tensors:  # sorted, as safetensors gives them in any order
+            self._tensors[name] = dict(sorted(safetensors.numpy.load(self.parts[name]).items()))
+        return self._tensors[name]
 
     @property
     def shares(self) -> Floats:

@@ -17,7 +17,7 @@ from rarefed_client.learning.split import Labels, Rows, derive_seed, split_rows
 from rarefed_client.records import Records
 from rarefed_client.resampling import Resampled, adapt, training_rows
 from rarefed_client.steps.site import Site
-from rarefed_client.steps.state import MODEL, Census, Curvature, State
+from rarefed_client.steps.state import MODEL, PART_NAMES, Census, Curvature, State
 from rarefed_common.encoding import Floats
 from rarefed_common.errors import DataError
 from rarefed_common.job import Imbalance, Job
@@ -46,7 +46,10 @@ class TableSite(Site):
         return np.union1d(self.split.train, self.split.validation)
 
     def module(self, state: State) -> torch.nn.Module:
-        module = Logistic(state.read(Preprocessor).width, state.classes).to(self.device)
+        def build() -> torch.nn.Module:
+            return Logistic(state.read(Preprocessor).width, state.classes).to(self.device)
+
+        module = self._cached("module", state, build)
         set_weights(module, state.tensors(MODEL))
         return module
 
@@ -54,6 +57,9 @@ class TableSite(Site):
         return self._cached("training", state, lambda: self._training_set(state))
 
     def descent(self, state: State) -> Descent:
+        return self._cached("descent", state, lambda: self._descent(state), PART_NAMES[Curvature])
+
+    def _descent(self, state: State) -> Descent:
         training, gamma = self.job.training, self.job.imbalance.focal_gamma
         penalties = state.read(Coordinates).penalties(state.l2) / sum(state.read(Census).train)
         # One step size for all keeps the sites' weights as they are. An odd site must stay stable.
