@@ -118,9 +118,9 @@ class SiteDaemon:
     async def _read(self, call: Call, handoff: Handoff, send: Send) -> None:
         assembler = Assembler()
         async for frame in call:
+            self._wanted.set()
+            await handoff.ready()  # first, so that two large messages are never held together
             if (content := assembler.add(frame, MAX_DOWNLOAD_BYTES)) is not None:
-                self._wanted.set()
-                await handoff.ready()
                 self._wanted.clear()
                 handoff.start(partial(self._handle, content, send))
 

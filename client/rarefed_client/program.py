@@ -24,7 +24,7 @@ from rarefed_client.steps.image_site import ImageSite
 from rarefed_client.steps.state import FORMAT, PART_NAMES, Results, State
 from rarefed_client.steps.step import Next, Step, Sums, Values
 from rarefed_client.steps.table_site import TableSite
-from rarefed_common.encoding import decode, encode, vector_bits
+from rarefed_common.encoding import Layout, decode, encode, vector_bits
 from rarefed_common.errors import OutOfRange, ProtocolError, TrainingError
 from rarefed_common.files import write_atomically
 from rarefed_common.job import Imbalance, Job
@@ -95,7 +95,7 @@ class SiteProgram:
         try:
             with explaining_memory():
                 values = step.contribute(state, self._site)
-                vector = encode(step.layout(state), values)
+                vector = encode(_layout(step, state, plan), values)
         except OutOfMemory:
             self._site.free_memory()
             raise
@@ -104,7 +104,7 @@ class SiteProgram:
 
     def apply(self, plan: Plan, parts: Parts, total: mpz, sites: int) -> Outcome:
         step, state = _step(self._job, plan.kind), State(self._job, parts, plan.round)
-        sums = decode(step.layout(state), total)
+        sums = decode(_layout(step, state, plan), total)
         result = step.apply(state, sums, sites)
         published = [*result.published, *step.measure(state, sums)]
         following = _plan(result, State(self._job, {**parts, **result.changed}, result.round))
@@ -158,6 +158,17 @@ def _step(job: Job, kind: str) -> Step[Any]:
         if step.kind == kind:
             return step
     raise ProtocolError(f"This rarefed has no step '{kind}'. Install the same release everywhere.")
+
+
+def _layout(step: Step[Any], state: State, plan: Plan) -> Layout:
+    """Vectors in different layouts would add up to nonsense, and still pass the tag."""
+    layout = step.layout(state)
+    if vector_bits(layout) != plan.vector_bits:
+        raise ProtocolError(
+            f"This rarefed lays step '{plan.kind}' out differently from the site that planned it. "
+            "Install the same release everywhere."
+        )
+    return layout
 
 
 def _plan(result: Next, state: State) -> Plan | None:

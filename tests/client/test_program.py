@@ -37,6 +37,16 @@ def run():
     return federate(SITES, "training.rounds=10")
 
 
+def test_a_step_that_another_release_laid_out_differently_is_refused(run):
+    before, step = run.steps[-2:]
+    plan = replace(step.plan, vector_bits=step.plan.vector_bits + 4)
+    program = SiteProgram(run.job, "site-0", SITES["site-0"], device="cpu")
+    with pytest.raises(ProtocolError, match="same release"):
+        program.contribute(plan, before.parts)
+    with pytest.raises(ProtocolError, match="same release"):
+        program.apply(plan, before.parts, mpz(0), 3)
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -1,13 +1,14 @@
 """Paillier noise, made before the sum that needs it. It is nine tenths of encryption."""
 
 import secrets
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from rarefed_common.keystream import SEED_BYTES
 from rarefed_common.paillier import Cipher, Noise
 
 _BATCH = 256  # small sums share a pass over the tables, which have left the cache in between
+_SIZES = 3  # a round has at most so many sums
 _SLICE = 2048  # a message waits for at most this many ciphertexts' noise
 
 
@@ -24,11 +25,13 @@ class NoiseStock:
 
     def __init__(self, cipher: Cipher) -> None:
         self.cipher = cipher
-        self._asked: Counter[int] = Counter()
+        self._asked: dict[int, int] = {}
         self._lots: dict[int, list[Lot]] = defaultdict(list)
 
     def take(self, count: int) -> Lot:
-        self._asked[count] += 1
+        self._asked[count] = self._asked.pop(count, 0) + 1  # so the newest is last
+        if len(self._asked) > _SIZES:
+            del self._asked[oldest := next(iter(self._asked))], self._lots[oldest]
         lots = self._lots[count] or self._start_lots(count)
         self._extend(lots, count)
         return lots.pop()

@@ -108,7 +108,11 @@ class Site:
         """Spend a moment without messages on later sums. False if there is nothing to do."""
         if (job := self._job) is None or (job.work and not job.work[1].done()):
             return False  # GMP keeps the interpreter's lock, which training needs between its calls
-        return job.stock.work_ahead()
+        try:
+            return job.stock.work_ahead()
+        except MemoryError:  # the sum under way matters more
+            job.stock = NoiseStock(self._cipher)
+            return False
 
     def _verified(self, signed: pb.SignedJob) -> _Job:
         return _Job(signed, verify_job(signed, self._keyring), NoiseStock(self._cipher))

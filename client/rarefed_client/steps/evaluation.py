@@ -24,12 +24,10 @@ def loss_field(name: str, size: int = 1) -> Wide:
 
 
 def layout(state: State) -> Layout:
-    # The two spare bits are for a large site that joins after the census.
-    count_bits = min(24, sum(state.read(Census).test).bit_length() + 2)
     return (
         loss_field("test loss"),
         Wide("confusion", state.classes**2),
-        Wide("scores", 2 * output_count(state.classes) * _bin_count(state), range_bits=count_bits),
+        Wide("scores", 2 * output_count(state.classes) * _bin_count(state), range_bits=24),
         loss_field("validation", 2 if state.job.training.patience else 0),
     )
 

@@ -31,6 +31,14 @@ def test_in_any_order_of_calls_each_lot_is_new_and_follows_from_its_seed(cipher,
     assert (len(set(seeds)), len(set(residues))) == (len(seeds), len(residues))
 
 
+def test_a_coordinator_that_varies_the_size_cannot_grow_the_stock(cipher):
+    stock = NoiseStock(cipher)
+    for count in sorted(2 * [*range(10, 20)]):
+        stock.take(count)
+        stock.work_ahead()
+    assert set(stock._lots) == {17, 18, 19}
+
+
 def test_only_a_size_that_recurs_is_made_ahead_and_then_costs_nothing(cipher, monkeypatch):
     monkeypatch.setattr(noise_stock, "_SLICE", 100)
     stock = NoiseStock(cipher)
