@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-long bench lint stubs
+.PHONY: demo test test-long bench bench-all lint stubs
 
 demo: .venv/demo.installed
 	$(BIN)/rarefed demo
@@ -16,6 +16,11 @@ test-long: .venv/dev.installed
 bench: .venv/bench.installed
 	$(BIN)/python benchmarks/secure_sum.py
 	$(BIN)/python benchmarks/rounds/compare.py
+
+bench-all: bench
+	$(BIN)/python benchmarks/rounds/compare.py --jobs big-100mbit
+	$(BIN)/python benchmarks/rounds/scaling.py
+	$(BIN)/python benchmarks/commands.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

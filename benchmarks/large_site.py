@@ -62,7 +62,7 @@ def measure(path: Path, overrides: list[str]) -> str:
     rows, auc = len(records["large"]), Fitted.from_parts(job, parts).metrics["auc"]
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return (
-        f"| {rows:,} | {read - start:.1f} | {trained - read:.1f} | {end - trained:.1f} "
+        f"| {rows:,} | {read - start:.2f} | {trained - read:.2f} | {end - trained:.2f} "
         f"| {(end - start) / rows * 1e6:.0f} | {gigabytes:.2f} | {auc:.3f} |"
     )
 

@@ -1,27 +1,42 @@
-"""One whole sum, arithmetic only, beside sf-heu's ZPaillier at the same key size and packing.
+"""One whole sum, arithmetic only, beside sf-heu's ZPaillier at the same key size and packing,
+beside tuned CKKS, and beside GMP's multiplications alone. It fails if rarefed misses its target.
 
-Both sides run on one core and are timed in CPU seconds. Keys and key tables are made first.
-Ours also pays for key agreement, shares, masks and the tag, which the peer does not have.
+All run on one core and are timed in CPU seconds. Keys and key tables are made first.
+Ours also pays for key agreement, shares, masks and the tag, which the peers do not have.
 """
 
 import argparse
 import json
+import sys
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import contextmanager
+from itertools import repeat, starmap
+from operator import mod, mul
 
 import gmpy2
 import numpy as np
+import tenseal
 from heu import phe as heu
 
 from rarefed_client.protocol.member import Member
 from rarefed_client.protocol.noise_stock import NoiseStock
-from rarefed_common.encoding import Bounded, decode, encode, split_bits, upper_bound, vector_bits
+from rarefed_common.encoding import (
+    Bounded,
+    decode,
+    default_bits,
+    encode,
+    split_bits,
+    upper_bound,
+    vector_bits,
+)
 from rarefed_common.federation_key import FederationKey
 from rarefed_common.paillier import Cipher, Product
 from rarefed_common.paillier_keys import DEFAULT_KEY_BITS
 from rarefed_common.sum_rules import Packing
 from rarefed_proto import sum_pb2 as pb
+
+LEAST_RATIO = 12
 
 
 class Stopwatch(defaultdict):
@@ -88,13 +103,62 @@ def peer(layout, deltas, packing):
     return total, clock
 
 
+def ckks(deltas):
+    """TenSEAL at its cheapest: two primes, and encryption under the secret key."""
+    context = tenseal.context(
+        tenseal.SCHEME_TYPE.CKKS,
+        8192,
+        coeff_mod_bit_sizes=[60, 40],
+        encryption_type=tenseal.ENCRYPTION_TYPE.SYMMETRIC,
+        n_threads=1,
+    )
+    context.global_scale = 2**40
+    clock, total, uploaded = Stopwatch(), [], 0
+    for start in range(0, deltas.shape[1], 4096):
+        with clock("encrypt"):
+            own = deltas[:, start : start + 4096]
+            uploads = [tenseal.ckks_vector(context, values).serialize() for values in own]
+        with clock("add"):
+            product, *others = (tenseal.ckks_vector_from(context, each) for each in uploads)
+            for other in others:
+                product += other
+            sent = product.serialize()
+        with clock("decrypt"):
+            total += tenseal.ckks_vector_from(context, sent).decrypt()
+        uploaded += len(uploads[0])
+    return np.array(total), clock, uploaded
+
+
+def floor(ciphertexts, sites):
+    """CPU seconds of the multiplications and reductions of `ours`, on operands in the cache."""
+    state, words = gmpy2.random_state(0), DEFAULT_KEY_BITS // 2
+
+    def seconds(operation, *halves):
+        """Of one operation, on numbers of so many half keys."""
+        numbers = [
+            gmpy2.mpz_urandomb(state, words * size).bit_set(words * size - 1) for size in halves
+        ]
+        start = time.process_time()
+        deque(starmap(operation, repeat(numbers, 100_000)), 0)
+        return (time.process_time() - start) / 100_000
+
+    half, full = seconds(mul, 1, 1) + seconds(mod, 2, 1), seconds(mul, 2, 2) + seconds(mod, 4, 2)
+    powers = 2 * (11 * seconds(mul, 1, 1) + 10 * full)  # 22 windows for each prime
+    join = full + seconds(mul, 2, 2) + half + seconds(mul, 1, 1)
+    encrypt = seconds(mod, 4, 2) + full + seconds(mul, 2, 2)
+    add = seconds(mul, 4, 4) + seconds(mod, 8, 4)
+    decrypt = 2 * (seconds(mod, 4, 2) + full + half) + half + seconds(mul, 1, 1)
+    return ciphertexts * (sites * (powers + join + encrypt) + (sites - 1) * add + powers + decrypt)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--values", type=int, default=1_663_370)
     parser.add_argument("--sites", type=int, default=10)
     arguments = parser.parse_args()
     deltas = np.random.default_rng(0).normal(0, 0.01, (arguments.sites, arguments.values))
-    layout = [Bounded("delta", arguments.values, sum(map(upper_bound, deltas)), arguments.sites)]
+    bound, bits = sum(map(upper_bound, deltas)), default_bits(arguments.values)
+    layout = [Bounded("delta", arguments.values, bound, arguments.sites, bits)]
     packing = Packing(vector_bits(layout), DEFAULT_KEY_BITS, arguments.sites)
 
     total, our_clock, table_seconds, uploaded = ours(layout, deltas, packing)
@@ -102,6 +166,7 @@ def main():
     if not np.array_equal(total, peer_total):
         raise SystemExit("The two sums differ.")
     exact = deltas.sum(axis=0)
+    ckks_total, ckks_clock, ckks_uploaded = ckks(deltas)
     figures = {
         "bytes_per_value": uploaded / arguments.values,
         "relative_rms_error": np.std(total - exact) / np.std(exact),
@@ -111,8 +176,15 @@ def main():
         **{f"sf-heu: {stage}": seconds for stage, seconds in peer_clock.items()},
         "sf_heu_seconds": sum(peer_clock.values()),
         "ratio": sum(peer_clock.values()) / sum(our_clock.values()),
+        **{f"ckks: {stage}": seconds for stage, seconds in ckks_clock.items()},
+        "ckks_seconds": sum(ckks_clock.values()),
+        "ckks_bytes_per_value": ckks_uploaded / arguments.values,
+        "ckks_relative_rms_error": np.std(ckks_total - exact) / np.std(exact),
+        "floor_seconds": floor(packing.count, arguments.sites),
     }
     print(json.dumps({name: float(f"{value:.4g}") for name, value in figures.items()}, indent=1))
+    if figures["ratio"] < LEAST_RATIO:
+        sys.exit(f"MISSED: sf-heu should take {LEAST_RATIO} times as long.")
 
 
 if __name__ == "__main__":

@@ -1,91 +1,79 @@
 """Rounds of ten sites, in rarefed and its peers one after the other. Run it on a quiet machine.
 
-It needs Linux, root, iproute2 and openssl; FLARE's big job needs 15 GB of memory. Each peer is
-installed in a virtual environment of its own, and its telemetry is switched off.
+It needs Linux, root, iproute2 and openssl; FLARE's big job needs 15 GB of memory. It fails if
+rarefed misses a target.
 """
 
 import argparse
-import json
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from statistics import median
+
+from systems import SYSTEMS, measure
 
 from rarefed_lab.status_text import columns
 
-HERE = Path(__file__).parent.absolute()
-PEERS = {"flower": ["flwr==1.42.0"], "flare": ["nvflare[HE]==2.9.0", "torch==2.13.0"]}
-
-
-@dataclass(frozen=True)
-class System:
-    peer: str | None
-    arguments: str
-    coordinator: str  # a word in the command line of its coordinator's processes
-    rounds: dict[str, int]
-
-
-SYSTEMS = {
-    "rarefed": System(None, "with_rarefed", "rarefed server", {"small": 250, "big": 7}),
-    "flare-ckks": System("flare", "with_flare", "app.server.", {"small": 22, "big": 5}),
-    "flower-secagg": System("flower", "with_flower secagg", "(none)", {"small": 50, "big": 7}),
-    "flower-plain": System("flower", "with_flower plain", "with_flower", {"small": 250, "big": 9}),
+ROUNDS = {
+    "small": {"rarefed": 160, "flare-ckks": 20, "flower-secagg": 50, "flower-plain": 250},
+    "big": {"rarefed": 7, "flare-ckks": 5, "flower-secagg": 7, "flower-plain": 9},
+    "big-100mbit": {"rarefed": 6, "flare-ckks": 4, "flower-plain": 6},
 }
+TURNS = {"small": 3}  # short runs feel the machine's moods, so the systems take turns
+LEAST_RATIOS = [  # of a peer's figure to rarefed's
+    ("small", "flare-ckks", "seconds", 10),
+    ("small", "flower-secagg", "seconds", 3),
+    ("big", "flare-ckks", "seconds", 2),
+    ("big", "flare-ckks", "cpu_seconds", 2),
+    ("big", "flower-plain", "megabytes", 1 / 1.15),
+]
+MOST_COORDINATOR_MEGABYTES = 300
 
 
-def python_for(peer, folder):
-    if peer is None:
-        return sys.executable
-    python = folder / peer / "bin" / "python"
-    if not (folder / peer / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder / peer], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[peer]], check=True)
-        (folder / peer / "installed").touch()
-    return python
-
-
-def measure(system, job, peers):
-    python, work = python_for(system.peer, peers), Path(tempfile.mkdtemp(prefix="rarefed-bench-"))
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": work,
-        "TMPDIR": work,
-        "PYTHONPATH": HERE,
-        "BENCH_JOB": job,
-        "BENCH_ROUNDS": str(system.rounds[job]),
-        "BENCH_CLOCK": work / "clock",
-        "OMP_NUM_THREADS": "1",
-        "FLWR_TELEMETRY_ENABLED": "0",
-        "FLWR_DISABLE_UPDATE_CHECK": "1",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
+def run(job, systems):
+    """Each system's median figures."""
+    workload, _, megabits = job.removesuffix("mbit").partition("-")
+    runs = {name: [] for name in systems if name in ROUNDS[job]}
+    for _ in range(TURNS.get(job, 1)):
+        for name, own in runs.items():
+            own.append(measure(name, workload, ROUNDS[job][name], megabits=megabits))
+    return {
+        name: {key: median(figures[key] for figures in own) for key in own[0]}
+        for name, own in runs.items()
     }
-    isolated = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", sys.executable]
-    command = [HERE / "measure.py", system.coordinator, python, "-m", *system.arguments.split()]
-    output = subprocess.check_output([*isolated, *command], cwd=work, env=environment)
-    shutil.rmtree(work)
-    return json.loads(output)
+
+
+def table(job, results):
+    leader, first = next(iter(results.items()))
+    rows = [[job, *first, f"times {leader}'s seconds", "and CPU"]]
+    for name, figures in results.items():
+        ratios = (figures[key] / first[key] for key in ("seconds", "cpu_seconds"))
+        rows.append([name, *(f"{value:.4g}" for value in (*figures.values(), *ratios))])
+    return columns(rows)
+
+
+def verdicts(results):
+    for job, peer, key, least in LEAST_RATIOS:
+        if {"rarefed", peer} <= results.get(job, {}).keys():
+            ratio = results[job][peer][key] / results[job]["rarefed"][key]
+            yield (
+                ratio >= least,
+                f"{job}: {peer}'s {key} are {ratio:.3g} times ours; {least:.3g} due",
+            )
+    if ours := results.get("big", {}).get("rarefed"):
+        peak, most = ours["coordinator_megabytes"], MOST_COORDINATOR_MEGABYTES
+        yield peak < most, f"big: the coordinator takes {peak:.0f} MB; {most} allowed"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="+", choices=["small", "big"], default=["small", "big"])
+    parser.add_argument("--jobs", nargs="+", choices=ROUNDS, default=["small", "big"])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
-    parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="their installs")
-    options = parser.parse_args()
+    options, results = parser.parse_args(), {}
     for job in options.jobs:
-        results = {
-            name: measure(SYSTEMS[name], job, options.peers.absolute()) for name in options.systems
-        }
-        first = results[options.systems[0]]
-        rows = [[job, *first, f"times {options.systems[0]}'s seconds", "and CPU"]]
-        for name, figures in results.items():
-            ratios = (figures[key] / first[key] for key in ("seconds", "cpu_seconds"))
-            rows.append([name, *(f"{value:.4g}" for value in (*figures.values(), *ratios))])
-        print(columns(rows), end="\n\n", flush=True)
+        results[job] = run(job, options.systems)
+        print(table(job, results[job]), end="\n\n", flush=True)
+    for met, text in (judged := list(verdicts(results))):
+        print("met   " if met else "MISSED", text)
+    sys.exit(not all(met for met, _ in judged))
 
 
 if __name__ == "__main__":

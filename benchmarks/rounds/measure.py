@@ -1,6 +1,4 @@
-"""Runs one system on one job, and prints its figures as JSON. compare.py gives it a network
-namespace with nothing but loopback, and a process namespace that ends with it.
-"""
+"""Runs one system on one job, and prints its figures as JSON."""
 
 import json
 import os
@@ -11,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from slow_links import limit_links
 
 WARM_ROUNDS = 2  # key tables, caches and connections are ready after these
 LIMIT_SECONDS = 900
@@ -37,7 +36,6 @@ def peak_megabytes(word):
 
 
 def main(coordinator_word, *command):
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     clock, rounds = Path(os.environ["BENCH_CLOCK"]), int(os.environ["BENCH_ROUNDS"])
     clock.touch()
     with Path("system.log").open("w") as log:
@@ -50,7 +48,10 @@ def main(coordinator_word, *command):
             time.sleep(0.01)
         return len(times), float(times[-1]), *counters()
 
-    first, last = await_round(WARM_ROUNDS + 1), await_round(rounds - (rounds > 10) * 10)
+    if megabits := os.environ.get("BENCH_MEGABITS"):
+        await_round(WARM_ROUNDS)
+        limit_links(megabits)
+    first, last = await_round(WARM_ROUNDS + 1), await_round(rounds - (rounds > 20) * 10)
     count, seconds, cpu, sent = (after - before for before, after in zip(first, last, strict=True))
     started = Path("started").stat().st_mtime if Path("started").exists() else launched
     figures = {

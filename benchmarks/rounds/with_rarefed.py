@@ -14,6 +14,7 @@ from rarefed_common.job import make_job
 from rarefed_lab.local import local_federation
 
 PLAIN_FEDAVG = {"server_momentum": 0, "average_decay": 0}  # as the peers run it
+FACTORY = "sized_network:SizedNetwork"
 
 
 def small(site):
@@ -27,11 +28,12 @@ def big(site):
     pixels = np.random.default_rng(site).integers(0, 256, (10, 28, 28), dtype=np.uint8)
     labels, path = np.arange(10), Path(f"site-{site}.npz")
     np.savez(path, x_train=pixels, y_train=labels, x_test=pixels[:2], y_test=labels[:2])
+    usual = workload.parameters() == workload.PARAMETERS["big"]
     shape = {"height": 28, "width": 28, "channels": 1}
     return path, {
         "data": {"kind": "images", "classes": list("0123456789"), **shape},
-        "model": {"size": "fedavg"},
-        "training": {"local_epochs": 1, "learning_rate": 0.01, **PLAIN_FEDAVG},
+        "model": {"size": "fedavg"} if usual else {"kind": "custom", "factory": FACTORY},
+        "training": {"local_epochs": 1, "learning_rate": 0.01 if usual else 1e-4, **PLAIN_FEDAVG},
     }
 
 
@@ -40,7 +42,7 @@ def main():
     job = make_job(sites[0][1], [f"training.rounds={workload.rounds()}"])
     Path("started").touch()
     with local_federation(
-        {path.stem: path for path, _ in sites}, [job], device="cpu"
+        {path.stem: path for path, _ in sites}, [job], device="cpu", allow_factory=FACTORY
     ) as federation:
         begun = 0
         for update in federation.operator.watch(federation.operator.submit(job)):

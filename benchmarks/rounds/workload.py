@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-SITES, TRAINING_ROWS, COLUMNS = 10, 700, 100
+SITES, TRAINING_ROWS, COLUMNS = int(os.environ.get("BENCH_SITES", 10)), 700, 100
 PARAMETERS = {"small": COLUMNS + 1, "big": 1_663_370}
 
 
@@ -17,6 +17,10 @@ def rounds() -> int:
     return int(os.environ["BENCH_ROUNDS"])
 
 
+def parameters() -> int:
+    return int(os.environ.get("BENCH_PARAMETERS", PARAMETERS[job()]))
+
+
 def patients(site, rows=TRAINING_ROWS):
     """Made-up features, and an outcome in about one row of twelve."""
     effects = np.random.default_rng(0).normal(scale=0.15, size=COLUMNS)
@@ -26,7 +30,7 @@ def patients(site, rows=TRAINING_ROWS):
 
 
 def first_weights():
-    return np.random.default_rng(2).normal(scale=0.01, size=PARAMETERS[job()]).astype(np.float32)
+    return np.random.default_rng(2).normal(scale=0.01, size=parameters()).astype(np.float32)
 
 
 def local_update(weights, features, outcome):
