@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from gmpy2 import mpz
@@ -35,7 +36,9 @@ class PlainStep:
     """The whole state after the step."""
 
 
-def run_steps(job: Job, programs: Mapping[str, Program]) -> Iterator[PlainStep]:
+def run_steps(
+    job: Job, programs: Mapping[str, Program], workers: Executor | None = None
+) -> Iterator[PlainStep]:
     """Every step from the roll call to the last. Calling `finish` is left to the caller."""
     plan: Plan | None = ROLL_CALL
     parts: Parts = {}
@@ -44,7 +47,7 @@ def run_steps(job: Job, programs: Mapping[str, Program]) -> Iterator[PlainStep]:
         size = job.training.sites_per_round if plan.cohort == Cohort.SAMPLE else None
         candidates = contributions if plan.cohort == Cohort.SAME else programs
         cohort = draw_cohort(candidates, size, job.training.seed, plan.round)
-        contributions = _collect(plan, parts, {site: programs[site] for site in cohort})
+        contributions = _collect(plan, parts, {site: programs[site] for site in cohort}, workers)
         total = sum((contribution.vector for contribution in contributions.values()), mpz(0))
         opener = programs[next(iter(contributions))]
         outcome = opener.apply(plan, parts, total, len(contributions))
@@ -53,14 +56,20 @@ def run_steps(job: Job, programs: Mapping[str, Program]) -> Iterator[PlainStep]:
         plan = outcome.next
 
 
-def _collect(plan: Plan, parts: Parts, cohort: Mapping[str, Program]) -> dict[str, Contribution]:
+def _collect(
+    plan: Plan, parts: Parts, cohort: Mapping[str, Program], workers: Executor | None
+) -> dict[str, Contribution]:
     needed = {name: parts[name] for name in plan.needs}
-    contributions = {}
-    for site, program in cohort.items():
+
+    def contribute(site: str) -> Contribution | None:
         try:
-            contributions[site] = program.contribute(plan, needed)
+            return cohort[site].contribute(plan, needed)
         except OutOfRange as error:
             log.warning("%s sits out step '%s': %s", site, plan.kind, error)
+            return None
+
+    answers = workers.map(contribute, cohort) if workers else map(contribute, cohort)
+    contributions = {site: each for site, each in zip(cohort, answers, strict=True) if each}
     if len(contributions) < min(len(cohort), max(MIN_COHORT, len(cohort) // 2 + 1)):
         raise TrainingError(
             f"Too many sites had values out of range in step '{plan.kind}'. "

@@ -3,8 +3,10 @@
 import importlib
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,21 +36,26 @@ def simulate(
     *,
     device: str = "auto",
     threads: int = 1,
+    cores: int | None = None,
     allow_factory: str | None = None,
     on_step: Callable[[StepRecord], None] | None = None,
 ) -> Result:
-    """Train on each site's data. `out` gets the result, and each site's own under `sites/`."""
+    """Train on each site's data. `out` gets the result, and each site's own under `sites/`.
+
+    Sites with images train side by side, on all of the machine's `cores` unless that is set.
+    """
     check_sites(job, sites)
     check_factory(job.model, allow_factory)
-    pick_device(device)
+    on_cpu = pick_device(device).type == "cpu"
     if out:
         check_out_dir(out)
-    with limited_threads(job, threads):
+    at_once = (cores or _usable_cores()) // threads if on_cpu and job.on_images else 1
+    with limited_threads(job, threads), _workers(at_once, threads) as workers:
         programs = {
             site: _Site(job, site, source, device) for site, source in sorted(sites.items())
         }
         traffic, records, started = Traffic(job), [], time.perf_counter()
-        for step in run_steps(job, programs):
+        for step in run_steps(job, programs, workers):
             records.append(_record(step, time.perf_counter() - started, traffic))
             if on_step:
                 on_step(records[-1])
@@ -59,6 +66,22 @@ def simulate(
             for site, program in programs.items():
                 program.write_results(step.parts, out / "sites" / site)
     return result
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextmanager
+def _workers(count: int, threads: int) -> Iterator[Executor | None]:
+    if count < 2:
+        yield None
+        return
+    workers = ThreadPoolExecutor(count, "site", torch.set_num_threads, (threads,))
+    try:
+        yield workers
+    finally:
+        workers.shutdown(cancel_futures=True)
 
 
 class _Site(SiteProgram):

@@ -53,7 +53,7 @@ def all_or_none(out: Path, patterns: Sequence[str], inputs: Sequence[Path]) -> I
 def write_sites(table: Table, sites: dict[str, Indexes], source: Path, out: Path) -> None:
     cells = pa.table(
         {str(i): _text(table.column_at(i, name)) for i, name in enumerate(table.names)}
-    )
+    ).combine_chunks()
     patterns = ("*.csv", "*.csv.toml", FOLDER_SETTINGS)
     with all_or_none(out, patterns, inputs=[source, settings_file(source)]) as drafts:
         settings = _settings_for_sites(table)
@@ -85,11 +85,20 @@ def _refuse_other_data(
 
 def _write_csv(path: Path, names: list[str], cells: pa.Table, rows: Indexes) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(names)
+        csv.writer(file).writerow(names)
         for start in range(0, len(rows), _ROWS_PER_WRITE):
-            part = cells.take(rows[start : start + _ROWS_PER_WRITE])
-            writer.writerows(zip(*part.to_pydict().values(), strict=True))
+            columns = map(_quoted, cells.take(rows[start : start + _ROWS_PER_WRITE]).columns)
+            lines = pc.binary_join_element_wise(*columns, ",").to_pylist()
+            file.writelines(f"{line}\r\n" for line in lines)
+
+
+def _quoted(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's own writer quotes every cell or none, and the csv module takes ten times as long."""
+    special = pc.match_substring_regex(cells, '[",\r\n]')
+    if not pc.any(special).as_py():
+        return cells
+    doubled = pc.replace_substring(cells, '"', '""')
+    return pc.if_else(special, pc.binary_join_element_wise('"', doubled, '"', ""), cells)
 
 
 def _settings_for_sites(table: Table) -> str:

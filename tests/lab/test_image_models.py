@@ -119,7 +119,9 @@ def test_a_factory_is_imported_only_when_it_is_allowed(folders, tmp_path, monkey
     assert (model.probabilities(fresh) == result.model.probabilities(fresh)).all()
 
 
-@pytest.mark.parametrize("overrides", [(), OWN], ids=["cnn", "own model"])
+@pytest.mark.parametrize(
+    "overrides", [(), ("training.update_bits=8", *OWN)], ids=["cnn", "own model"]
+)
 def test_daemons_train_the_same_network_as_simulate(folders, tmp_path, monkeypatch, overrides):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES))

@@ -1,6 +1,7 @@
 """Networks for images: two convolutions and two dense layers, or whatever a factory builds."""
 
 import importlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,7 @@ MAX_PARAMETERS = 20_000_000
 
 _LARGEST_MAP = 8  # the first dense layer would otherwise grow with the image's area
 _SMALLEST_UNPADDED = 20
+_GENERATORS = threading.RLock()  # simulated sites share a process
 
 
 def build_network(model: Model, schema: ImageSchema, seed: int) -> nn.Module:
@@ -47,7 +49,7 @@ def take_pixels(network: nn.Module, model: Model, scale: PixelScale, device: tor
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Initial weights and dropout draw from torch's own generators, which are the caller's too."""
     on_gpu = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+    with _GENERATORS, torch.random.fork_rng(devices=[device] if on_gpu else []):
         torch.default_generator.manual_seed(seed)
         if on_gpu:
             torch.cuda.manual_seed(seed)

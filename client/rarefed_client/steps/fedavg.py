@@ -5,6 +5,7 @@ The opener applies the mean update with Nesterov momentum (Hsu et al., 2019).
 
 import hashlib
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -80,7 +81,8 @@ def _train(state: State, site: Site) -> Weights:
     module, start = site.module(state), state.tensors(MODEL)
     seed, loss = site.seed("batches", state.round), 0.0
     if site.weight:  # a site may hold test images only
-        with seeded(seed, site.device):
+        # Only a factory's layers can draw at random, as dropout does.
+        with seeded(seed, site.device) if state.job.model.factory else nullcontext():
             loss = descend(module, site.training_set(state), site.descent(state), seed)
     with np.errstate(over="ignore", invalid="ignore"):  # encoding refuses what is not finite
         changes = {

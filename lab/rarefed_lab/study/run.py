@@ -43,7 +43,7 @@ def _perform(order: Order, parcel: Parcel, device: str) -> Outcome:
 
 
 def _federated(job: Job, sites: Mapping[str, SiteData], device: str) -> Outcome:
-    result = simulate(job, sites, device=device)
+    result = simulate(job, sites, device=device, cores=1)
     history, fitted = result.history, result.fitted
     scores = {site: each.values for site, each in result.site_scores.items()}
     federated = Federated(

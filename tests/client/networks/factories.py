@@ -27,6 +27,10 @@ class Greedy(Unusual):
         return super().forward(images)
 
 
+def large(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 4000), nn.Linear(4000, classes))
+
+
 def batch_norm(shape, classes):
     return nn.Sequential(nn.BatchNorm2d(shape[0]), Unusual(shape, classes))
 

@@ -36,6 +36,16 @@ def test_a_network_learns_through_the_bounded_sum():
     assert run.fitted.metrics["f1"] == pytest.approx(macro)
 
 
+@pytest.mark.parametrize(
+    ("options", "bits"),
+    [([], 16), ([OWN[0], OWN[1] + "large"], 12), (["training.update_bits=8"], 8)],
+)
+def test_only_a_large_network_sends_fewer_bits_unasked(options, bits):
+    run = federate(SITES, "training.rounds=1", *options)
+    (update,) = (step.plan for step in run.steps if step.plan.kind == "update")
+    assert update.vector_bits // len(flat_weights(run)) == bits
+
+
 def test_a_job_repeats_bit_for_bit():
     assert federate(SITES).parts == usual().parts
 
