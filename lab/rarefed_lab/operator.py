@@ -1,4 +1,7 @@
-"""An operator's calls to a running coordinator."""
+"""An operator's calls to a running coordinator.
+
+What only jobs need is imported where it is used, which spares `rarefed status` NumPy.
+"""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import grpc
 
@@ -14,17 +17,16 @@ from rarefed_client.explain import explain_failure
 from rarefed_common.bundle import Role, load_bundle
 from rarefed_common.channel import client_credentials, client_options, target
 from rarefed_common.errors import IntegrityError, RarefedError
-from rarefed_common.job import Job
 from rarefed_common.limits import MAX_DOWNLOAD_BYTES
-from rarefed_common.measures import StepRecord
 from rarefed_common.membership import Membership
-from rarefed_common.sealed_state import unseal_final, verify_steps
-from rarefed_common.signed_job import sign_job, verify_job
-from rarefed_common.steps import Parts
-from rarefed_common.wire import Assembler, has_ended, parse
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.coordinator_pb2_grpc import CoordinatorStub
+
+if TYPE_CHECKING:
+    from rarefed_common.job import Job
+    from rarefed_common.measures import StepRecord
+    from rarefed_common.steps import Parts
 
 _CALL_SECONDS = 60
 _PATIENCE_SECONDS = 10  # for a coordinator that is still starting
@@ -32,9 +34,9 @@ _PATIENCE_SECONDS = 10  # for a coordinator that is still starting
 
 @dataclass(frozen=True)
 class FinishedJob:
-    job: Job
-    parts: Parts
-    steps: list[StepRecord]
+    job: "Job"
+    parts: "Parts"
+    steps: list["StepRecord"]
 
 
 class Operator:
@@ -63,8 +65,10 @@ class Operator:
             self._bundle.keyring.add(key)
         return membership
 
-    def submit(self, job: Job) -> str:
+    def submit(self, job: "Job") -> str:
         """Queue the job, and return its id."""
+        from rarefed_common.signed_job import sign_job
+
         self.wait_for_coordinator()
         self.exchange_notice(self._bundle.membership.signed)
         signed = sign_job(job, self._bundle.keyring.newest)
@@ -84,6 +88,8 @@ class Operator:
 
     def watch(self, job_id: str) -> Iterator[api.JobUpdate | None]:
         """Updates until the job ends, with None now and then while the coordinator is away."""
+        from rarefed_common.wire import has_ended
+
         seen = 0
         while True:
             with self._explained():
@@ -101,6 +107,10 @@ class Operator:
 
     def export(self, job: str) -> FinishedJob:
         """The job with this id or name, or for "" the newest, verified and unsealed."""
+        from rarefed_common.sealed_state import unseal_final, verify_steps
+        from rarefed_common.signed_job import verify_job
+        from rarefed_common.wire import Assembler, parse
+
         self.exchange_notice()
         assembler, content = Assembler(), None
         with self._explained():

@@ -1,9 +1,9 @@
 """A job's chain of steps in one process, with plain addition in place of the secure sum."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from gmpy2 import mpz
 
@@ -22,6 +22,7 @@ from rarefed_common.steps import (
 )
 
 log = logging.getLogger(__name__)
+Map = Callable[[Callable[[str], Any], Iterable[str]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class PlainStep:
 
 
 def run_steps(
-    job: Job, programs: Mapping[str, Program], workers: Executor | None = None
+    job: Job, programs: Mapping[str, Program], each_site: Map = map
 ) -> Iterator[PlainStep]:
     """Every step from the roll call to the last. Calling `finish` is left to the caller."""
     plan: Plan | None = ROLL_CALL
@@ -47,7 +48,7 @@ def run_steps(
         size = job.training.sites_per_round if plan.cohort == Cohort.SAMPLE else None
         candidates = contributions if plan.cohort == Cohort.SAME else programs
         cohort = draw_cohort(candidates, size, job.training.seed, plan.round)
-        contributions = _collect(plan, parts, {site: programs[site] for site in cohort}, workers)
+        contributions = _collect(plan, parts, {site: programs[site] for site in cohort}, each_site)
         total = sum((contribution.vector for contribution in contributions.values()), mpz(0))
         opener = programs[next(iter(contributions))]
         outcome = opener.apply(plan, parts, total, len(contributions))
@@ -57,7 +58,7 @@ def run_steps(
 
 
 def _collect(
-    plan: Plan, parts: Parts, cohort: Mapping[str, Program], workers: Executor | None
+    plan: Plan, parts: Parts, cohort: Mapping[str, Program], each_site: Map
 ) -> dict[str, Contribution]:
     needed = {name: parts[name] for name in plan.needs}
 
@@ -68,7 +69,7 @@ def _collect(
             log.warning("%s sits out step '%s': %s", site, plan.kind, error)
             return None
 
-    answers = workers.map(contribute, cohort) if workers else map(contribute, cohort)
+    answers = each_site(contribute, cohort)
     contributions = {site: each for site, each in zip(cohort, answers, strict=True) if each}
     if len(contributions) < min(len(cohort), max(MIN_COHORT, len(cohort) // 2 + 1)):
         raise TrainingError(

@@ -6,8 +6,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import torch
@@ -23,10 +24,13 @@ from rarefed_common.errors import DataError
 from rarefed_common.job import Job
 from rarefed_common.measures import StepRecord
 from rarefed_common.steps import Contribution, Parts, Plan
-from rarefed_lab.plain_sum import PlainStep, run_steps
+from rarefed_lab.plain_sum import Map, PlainStep, run_steps
 from rarefed_lab.results import Result, check_out_dir
 from rarefed_lab.sites import check_sites
 from rarefed_lab.traffic import Traffic
+
+_SPEAKER = ContextVar("speaker", default="")
+_ROWS_FOR_THREADS = 10_000  # smaller sites would only take turns at the interpreter's lock
 
 
 def simulate(
@@ -42,20 +46,22 @@ def simulate(
 ) -> Result:
     """Train on each site's data. `out` gets the result, and each site's own under `sites/`.
 
-    Sites with images train side by side, on all of the machine's `cores` unless that is set.
+    Sites with images or many rows work side by side, on `cores` cores or else on all.
     """
     check_sites(job, sites)
     check_factory(job.model, allow_factory)
     on_cpu = pick_device(device).type == "cpu"
     if out:
         check_out_dir(out)
-    at_once = (cores or _usable_cores()) // threads if on_cpu and job.on_images else 1
-    with limited_threads(job, threads), _workers(at_once, threads) as workers:
-        programs = {
-            site: _Site(job, site, source, device) for site, source in sorted(sites.items())
-        }
+    at_once = (cores or _usable_cores()) // threads if on_cpu else 1
+    with limited_threads(job, threads), _workers(at_once, threads) as side_by_side:
+        names = sorted(sites)
+        made = side_by_side(lambda site: _Site(job, site, sites[site], device), names)
+        programs = dict(zip(names, made, strict=True))
+        rows = sum(program.rows for program in programs.values()) / len(programs)
+        each_site = side_by_side if job.on_images or rows >= _ROWS_FOR_THREADS else map
         traffic, records, started = Traffic(job), [], time.perf_counter()
-        for step in run_steps(job, programs, workers):
+        for step in run_steps(job, programs, each_site):
             records.append(_record(step, time.perf_counter() - started, traffic))
             if on_step:
                 on_step(records[-1])
@@ -63,8 +69,10 @@ def simulate(
         result = Result.from_run(job, step.parts, records, encrypted=False)
         if out:
             result.save(out)
-            for site, program in programs.items():
-                program.write_results(step.parts, out / "sites" / site)
+            own = out / "sites"
+            list(
+                each_site(lambda site: programs[site].write_results(step.parts, own / site), names)
+            )
     return result
 
 
@@ -73,13 +81,13 @@ def _usable_cores() -> int:
 
 
 @contextmanager
-def _workers(count: int, threads: int) -> Iterator[Executor | None]:
+def _workers(count: int, threads: int) -> Iterator[Map]:
     if count < 2:
-        yield None
+        yield map
         return
-    workers = ThreadPoolExecutor(count, "site", torch.set_num_threads, (threads,))
+    workers = ThreadPoolExecutor(count, "site", use_threads, (threads,))
     try:
-        yield workers
+        yield workers.map
     finally:
         workers.shutdown(cancel_futures=True)
 
@@ -90,28 +98,34 @@ class _Site(SiteProgram):
     def __init__(self, job: Job, name: str, source: Source, device: str) -> None:
         self._name = name
         try:
-            with _signed(matching.log, name):
+            with _signed(name):
                 data = read_data(source, job.data)
+            self.rows = len(data)
             super().__init__(job, name, data, device=device)
         except DataError as error:
             raise DataError(f"{name}: {error}") from None
 
     def contribute(self, plan: Plan, parts: Parts) -> Contribution:
-        with _signed(resampling.log, self._name):
+        with _signed(self._name):
             return super().contribute(plan, parts)
 
 
 @contextmanager
-def _signed(log: logging.Logger, site: str) -> Iterator[None]:
-    def sign(record: logging.LogRecord) -> bool:
-        record.msg = f"{site}: {record.msg}"
-        return True
-
-    log.addFilter(sign)
+def _signed(site: str) -> Iterator[None]:
+    token = _SPEAKER.set(f"{site}: ")
     try:
         yield
     finally:
-        log.removeFilter(sign)
+        _SPEAKER.reset(token)
+
+
+def _sign(record: logging.LogRecord) -> bool:
+    record.msg = f"{_SPEAKER.get()}{record.msg}"
+    return True
+
+
+matching.log.addFilter(_sign)
+resampling.log.addFilter(_sign)
 
 
 def _record(step: PlainStep, seconds: float, traffic: Traffic) -> StepRecord:

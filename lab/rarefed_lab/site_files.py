@@ -94,9 +94,10 @@ def _write_csv(path: Path, names: list[str], cells: pa.Table, rows: Indexes) -> 
 
 def _quoted(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Arrow's own writer quotes every cell or none, and the csv module takes ten times as long."""
-    special = pc.match_substring_regex(cells, '[",\r\n]')
-    if not pc.any(special).as_py():
+    text = b"".join(chunk.buffers()[2] or b"" for chunk in cells.chunks)
+    if not any(mark in text for mark in b'",\r\n'):
         return cells
+    special = pc.match_substring_regex(cells, '[",\r\n]')
     doubled = pc.replace_substring(cells, '"', '""')
     return pc.if_else(special, pc.binary_join_element_wise('"', doubled, '"', ""), cells)
 

@@ -18,6 +18,17 @@ def test_the_order_of_the_sites_does_not_matter():
     assert backwards.metrics["auc"] > 0.75
 
 
+def test_sites_that_work_side_by_side_give_the_same_model(monkeypatch, tmp_path):
+    monkeypatch.setattr("rarefed_lab.simulate._ROWS_FOR_THREADS", 1)
+    hybrid = job("imbalance.resampling=hybrid")
+    for cores in (1, 3):
+        simulate(hybrid, hospitals(), tmp_path / str(cores), device="cpu", cores=cores)
+    files = [path.relative_to(tmp_path / "1") for path in tmp_path.glob("1/sites/**/*.*")]
+    assert len(files) == 3 * len(hospitals())
+    for path in files:
+        assert (tmp_path / "1" / path).read_bytes() == (tmp_path / "3" / path).read_bytes()
+
+
 def test_each_site_gets_its_own_results(tmp_path):
     result = simulate(job(), hospitals(), tmp_path)
     own = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("sites/*/own-*.json"))]
