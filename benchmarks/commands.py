@@ -78,6 +78,8 @@ def of_resamplers(frame):
     design = pd.get_dummies(frame.drop(columns="died")).fillna(1).to_numpy(np.float32)
     one_hot = [slice(start, start + 5) for start in range(40, design.shape[1], 5)]
     labels = (frame["died"] == "yes").to_numpy(np.int64)
+    import rarefed_client.resampling.sampler  # noqa: F401  (its second is in no method's time)
+
     for method in sorted(set(get_args(Resampling)) - {"none", "adaptive"}):
         settings = Imbalance(resampling=method)
         yield call(

@@ -17,10 +17,12 @@ FILES = sorted(Path(os.environ["BENCH_FOLDER"]).glob("*.npz"))
 client, server = ClientApp(), ServerApp()
 
 
-def load(files, part):
+def load(files, held_out):
     arrays = [np.load(path) for path in files]
-    both = (np.concatenate([each[f"{kind}_{part}"] for each in arrays]) for kind in "xy")
-    return plain_torch.as_tensors(*both)
+    images, labels, held = (
+        np.concatenate([each[name] for each in arrays]) for name in ("images", "labels", "held_out")
+    )
+    return plain_torch.as_tensors(images[held == held_out], labels[held == held_out])
 
 
 def model_of(arrays):
@@ -31,7 +33,7 @@ def model_of(arrays):
 
 @client.train()
 def train(message, context):
-    images, labels = load([FILES[context.node_config["partition-id"]]], "train")
+    images, labels = load([FILES[context.node_config["partition-id"]]], held_out=False)
     plain_torch.train(model := model_of(message.content["arrays"]), images, labels)
     weight = MetricRecord({"num-examples": len(labels)})
     reply = RecordDict({"arrays": ArrayRecord(model.state_dict()), "metrics": weight})
@@ -40,7 +42,7 @@ def train(message, context):
 
 @server.main()
 def serve(grid, context):
-    images, labels = load(FILES, "test")
+    images, labels = load(FILES, held_out=True)
 
     def evaluate(round, arrays):
         with torch.no_grad():

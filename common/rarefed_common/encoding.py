@@ -63,8 +63,12 @@ class Wide:
             scaled = np.rint(np.ldexp(values, self.fraction_bits))
         if not (np.abs(scaled) < 2.0 ** (self.range_bits + self.fraction_bits)).all():
             raise OutOfRange(f"'{self.name}' is not finite or reaches 2^{self.range_bits}")
-        half = 1 << (self.slot_bits - 1)
-        return gmpy2.pack([int(value) + half for value in scaled.tolist()], self.slot_bits)
+        # Two's complement in words of 32 bits, which floats hold exactly.
+        above = np.floor(np.ldexp(scaled[:, np.newaxis], -np.arange(0, self.slot_bits + 32, 32)))
+        words = (above[:, :-1] - np.ldexp(above[:, 1:], 32)).astype("<u4").view(np.uint8)
+        bits = np.unpackbits(words, axis=1, count=self.slot_bits, bitorder="little")
+        bits[:, -1] ^= 1
+        return mpz.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
     def unpack(self, raised: mpz) -> Floats:
         half = 1 << (self.slot_bits - 1)

@@ -43,6 +43,14 @@ def test_wide_fields_add_exactly(seed, sites, size, fraction_bits):
     assert np.array_equal(total["counts"], counts.sum(0))
 
 
+@given(st.integers(1, 60), st.integers(0, 40), st.lists(st.floats(-1, 1), min_size=1, max_size=5))
+def test_a_wide_slot_holds_the_exact_integer(range_bits, fraction_bits, shares):
+    field = Wide("v", len(shares), range_bits, fraction_bits)
+    units = [int(share * 2 ** (range_bits + fraction_bits - 1)) for share in shares]
+    vector = encode([field], {"v": [unit / 2**fraction_bits for unit in units]})
+    assert vector == sum(unit << (i * field.slot_bits) for i, unit in enumerate(units))
+
+
 def test_the_largest_cohort_fits_at_the_edge_of_the_range():
     edge = 2**29 - 1
     total = add([Wide("v", 3)], [{"v": [edge, -edge, edge]}] * MAX_SITES)["v"]

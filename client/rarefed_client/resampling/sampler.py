@@ -133,7 +133,7 @@ class Sampler:
             )
         else:
             return rows
-        blocks = self._deal(rows, math.ceil(len(rows) / BLOCK_ROWS))
+        blocks = self._deal(rows, _block_count(rows))
         kept = np.concatenate([_clean(cleaner, features, labels, block) for block in blocks])
         if len(np.unique(labels[kept])) < len(np.unique(labels)):
             self.fallbacks.add("no row is cleaned away, as that would remove a whole class")
@@ -144,7 +144,7 @@ class Sampler:
         self, searched: Rows, others: Rows, count: int
     ) -> Iterator[tuple[tuple[Rows, Rows], int]]:
         """Random blocks of two sets of rows, each with its share of `count`."""
-        blocks = math.ceil(len(searched) / BLOCK_ROWS)
+        blocks = _block_count(searched)
         pairs = zip(self._deal(searched, blocks), self._deal(others, blocks), strict=True)
         shares = (count // blocks + (block < count % blocks) for block in range(blocks))
         return zip(pairs, shares, strict=True)
@@ -154,6 +154,11 @@ class Sampler:
 
     def _seed(self) -> int:
         return int(self._random.integers(2**32))
+
+
+def _block_count(rows: Rows) -> int:
+    """Once the search is no longer exact, smaller blocks save most of its time."""
+    return 1 if len(rows) <= BLOCK_ROWS else math.ceil(4 * len(rows) / BLOCK_ROWS)
 
 
 def _two_sides(other: Rows, own: Rows) -> tuple[Rows, Labels]:
