@@ -1,7 +1,8 @@
 """One whole sum, arithmetic only, beside sf-heu's ZPaillier at the same key size and packing,
 beside tuned CKKS, and beside GMP's multiplications alone. It fails if rarefed misses its target.
 
-All run on one core and are timed in CPU seconds. Keys and key tables are made first.
+All run on one core and are timed in CPU seconds. They take turns, site by site, so that a change
+in the machine's speed meets all alike. Keys and key tables are made first.
 Ours also pays for key agreement, shares, masks and the tag, which the peers do not have.
 """
 
@@ -74,6 +75,7 @@ def ours(layout, deltas, packing):
         with clock("add"):
             product.multiply(upload.ciphertexts)
         seeds[name] = upload.noise_seed
+        yield
     with clock("open"):
         releases = {name: member.release(names).sealed for name, member in members.items()}
         request = pb.Open(product=product.to_bytes(), noise_seeds=seeds, releases=releases)
@@ -95,6 +97,7 @@ def peer(layout, deltas, packing):
             ]
         with clock("add"):
             product = list(map(evaluator.add, product, upload)) if product else upload
+        yield
     with clock("decrypt"):
         decrypted = map(kit.decryptor().decrypt_raw, product)
         digits = [gmpy2.mpz(m) + len(deltas) * centre for m in decrypted]
@@ -114,7 +117,8 @@ def ckks(deltas):
     )
     context.global_scale = 2**40
     clock, total, uploaded = Stopwatch(), [], 0
-    for start in range(0, deltas.shape[1], 4096):
+    starts = range(0, deltas.shape[1], 4096)
+    for number, start in enumerate(starts, start=1):
         with clock("encrypt"):
             own = deltas[:, start : start + 4096]
             uploads = [tenseal.ckks_vector(context, values).serialize() for values in own]
@@ -126,10 +130,32 @@ def ckks(deltas):
         with clock("decrypt"):
             total += tenseal.ckks_vector_from(context, sent).decrypt()
         uploaded += len(uploads[0])
+        if number % -(-len(starts) // len(deltas)) == 0:
+            yield
     return np.array(total), clock, uploaded
 
 
 def floor(ciphertexts, sites):
+    samples = []
+    for _ in range(sites):
+        samples.append(multiplications(ciphertexts, sites))
+        yield
+    return np.mean(samples)
+
+
+def in_turns(*runs):
+    """What each generator returns."""
+    results = {}
+    while len(results) < len(runs):
+        for run in (run for run in runs if run not in results):
+            try:
+                next(run)
+            except StopIteration as end:
+                results[run] = end.value
+    return [results[run] for run in runs]
+
+
+def multiplications(ciphertexts, sites):
     """CPU seconds of the multiplications and reductions of `ours`, on operands in the cache."""
     state, words = gmpy2.random_state(0), DEFAULT_KEY_BITS // 2
 
@@ -139,8 +165,8 @@ def floor(ciphertexts, sites):
             gmpy2.mpz_urandomb(state, words * size).bit_set(words * size - 1) for size in halves
         ]
         start = time.process_time()
-        deque(starmap(operation, repeat(numbers, 100_000)), 0)
-        return (time.process_time() - start) / 100_000
+        deque(starmap(operation, repeat(numbers, 5000)), 0)
+        return (time.process_time() - start) / 5000
 
     half, full = seconds(mul, 1, 1) + seconds(mod, 2, 1), seconds(mul, 2, 2) + seconds(mod, 4, 2)
     powers = 2 * (11 * seconds(mul, 1, 1) + 10 * full)  # 22 windows for each prime
@@ -161,12 +187,16 @@ def main():
     layout = [Bounded("delta", arguments.values, bound, arguments.sites, bits)]
     packing = Packing(vector_bits(layout), DEFAULT_KEY_BITS, arguments.sites)
 
-    total, our_clock, table_seconds, uploaded = ours(layout, deltas, packing)
-    peer_total, peer_clock = peer(layout, deltas, packing)
+    own, theirs, (ckks_total, ckks_clock, ckks_uploaded), floor_seconds = in_turns(
+        ours(layout, deltas, packing),
+        peer(layout, deltas, packing),
+        ckks(deltas),
+        floor(packing.count, arguments.sites),
+    )
+    (total, our_clock, table_seconds, uploaded), (peer_total, peer_clock) = own, theirs
     if not np.array_equal(total, peer_total):
         raise SystemExit("The two sums differ.")
     exact = deltas.sum(axis=0)
-    ckks_total, ckks_clock, ckks_uploaded = ckks(deltas)
     figures = {
         "bytes_per_value": uploaded / arguments.values,
         "relative_rms_error": np.std(total - exact) / np.std(exact),
@@ -180,7 +210,7 @@ def main():
         "ckks_seconds": sum(ckks_clock.values()),
         "ckks_bytes_per_value": ckks_uploaded / arguments.values,
         "ckks_relative_rms_error": np.std(ckks_total - exact) / np.std(exact),
-        "floor_seconds": floor(packing.count, arguments.sites),
+        "floor_seconds": floor_seconds,
     }
     print(json.dumps({name: float(f"{value:.4g}") for name, value in figures.items()}, indent=1))
     if figures["ratio"] < LEAST_RATIO:

@@ -4,9 +4,9 @@ Nothing is ever clipped: a value that does not fit raises `OutOfRange` at the si
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Protocol
 
 import gmpy2
@@ -19,6 +19,7 @@ from rarefed_common.limits import MAX_SITES
 
 Floats = NDArray[np.float64]
 FULL_BITS = 16
+_BLOCK = 8192  # values that stay in the cache; even, so that blocks fill whole bytes
 _SUM_HEADROOM_BITS = (MAX_SITES - 1).bit_length()
 
 
@@ -103,16 +104,22 @@ class Bounded:
         return (self.total_bound or 1.0) / ((1 << (self.slot_bits - 1)) - 1 - rounding)
 
     def pack(self, values: Floats) -> mpz:
-        if not np.abs(values).max() <= self.total_bound:
+        if not (-self.total_bound <= values.min() and values.max() <= self.total_bound):
             raise OutOfRange(f"'{self.name}' is not finite or is past its bound")
-        bits, units = self.slot_bits, values / self.resolution
-        slots = np.zeros(self.size + self.size % 2, dtype="<u8")
-        rounded = np.rint(units) if self.bits == FULL_BITS else _round_at_random(units)
-        slots[: self.size] = rounded + (1 << (bits - 1))
+        blocks = np.split(values, range(_BLOCK, self.size, _BLOCK))
+        rounding = np.rint if self.bits == FULL_BITS else _random_rounding(self._units(blocks))
+        packed = b"".join(self._slots(rounding(units)) for units in self._units(blocks))
+        return mpz.from_bytes(packed, "little")
+
+    def _units(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
+        return (block / self.resolution for block in blocks)
+
+    def _slots(self, rounded: Floats) -> bytes:
+        bits = self.slot_bits
+        slots = np.zeros(len(rounded) + len(rounded) % 2, dtype="<u8")
+        slots[: len(rounded)] = rounded + (1 << (bits - 1))
         pairs = slots[0::2] | (slots[1::2] << np.uint64(bits))  # two slots fill whole bytes
-        return mpz.from_bytes(
-            pairs.view(np.uint8).reshape(-1, 8)[:, : bits // 4].tobytes(), "little"
-        )
+        return pairs.view(np.uint8).reshape(-1, 8)[:, : bits // 4].tobytes()
 
     def unpack(self, raised: mpz) -> Floats:
         bits, count = self.slot_bits, (self.size + 1) // 2
@@ -130,13 +137,18 @@ def default_bits(parameters: int) -> int:
     return FULL_BITS if parameters <= 250_000 else 12
 
 
-def _round_at_random(units: Floats) -> Floats:
+def _random_rounding(blocks: Iterable[Floats]) -> Callable[[Floats], Floats]:
     """Without bias, so that values far below one unit still count on average.
 
     The draws are no secret. The values seed them, so that a job repeats bit for bit.
     """
-    draws = np.random.default_rng(zlib.crc32(units.data)).random(len(units))
-    return np.asarray((below := np.floor(units)) + (draws < units - below))
+    random = np.random.default_rng(reduce(lambda crc, each: zlib.crc32(each.data, crc), blocks, 0))
+
+    def rounding(units: Floats) -> Floats:
+        below = np.floor(units)
+        return np.asarray(below + (random.random(len(units)) < units - below))
+
+    return rounding
 
 
 def bounds_field(name: str, tensors: int) -> Wide:

@@ -110,6 +110,13 @@ def test_a_value_past_the_bound_is_refused(value):
         encode([Bounded("d", 2, 1.0, 3)], {"d": [0.5, value]})
 
 
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_long_odd_tensor_keeps_every_value_in_its_place(bits):
+    deltas = np.random.default_rng(0).normal(size=(3, 20_001))
+    field, total = bounded_sum(deltas, bits)
+    assert np.abs(total - deltas.sum(0)).max() < field.resolution * 3
+
+
 def test_larger_cohorts_get_slots_wide_enough_to_keep_the_error_down():
     def error(sites):
         deltas = np.random.default_rng(0).normal(size=(sites, 2000))
