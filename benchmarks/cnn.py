@@ -2,7 +2,6 @@
 
     python benchmarks/cnn.py accuracy MNIST_FOLDER [--cifar10 FOLDER] [--results FILE]
     python benchmarks/cnn.py encrypted MNIST_FOLDER
-    python benchmarks/cnn.py speed MNIST_FOLDER
 
 Finished runs stay in the results file, under their whole job, so a stopped benchmark resumes and
 a changed setting is run anew. Delete the file after a change to the code.
@@ -10,7 +9,6 @@ a changed setting is run anew. Delete the file after a change to the code.
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -133,18 +131,6 @@ def encrypted(options: argparse.Namespace) -> None:
     print(f"Largest difference in a weight: {gap:.2g}")
 
 
-def speed(options: argparse.Namespace) -> None:
-    """The balanced case, which has the most images, as a user runs it."""
-    with tempfile.TemporaryDirectory() as name:
-        files, out = _split(options.mnist, Path(name), 1, 100), Path(name) / "out"
-        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        overrides = [f"--set={setting}" for setting in options.set]
-        _rarefed("simulate", EXAMPLES / "mnist.toml", *files, "--out", out, *overrides)
-        seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"{seconds:.0f} s, {cpu:.0f} CPU s, {after.ru_maxrss / 1e6:.2f} GB at the peak")
-
-
 def _split(mnist: Path, folder: Path, ratio: int, sites: int) -> list[Path]:
     scenario = f"--ratio={ratio}", "--classes-per-site=10", f"--sites={sites}"
     _rarefed("split", mnist, *scenario, "--out", folder / "sites")
@@ -157,7 +143,7 @@ def _rarefed(*words: object) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (accuracy, encrypted, speed)}
+    tasks = {task.__name__: task for task in (accuracy, encrypted)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -15,7 +15,7 @@ from rarefed_lab.status_text import columns
 ROUNDS = {
     "small": {"rarefed": 160, "flare-ckks": 20, "flower-secagg": 50, "flower-plain": 250},
     "big": {"rarefed": 7, "flare-ckks": 5, "flower-secagg": 7, "flower-plain": 9},
-    "big-100mbit": {"rarefed": 6, "flare-ckks": 4, "flower-plain": 6},
+    "big-100mbit": {"rarefed": 5, "flare-ckks": 4, "flower-plain": 6},
 }
 TURNS = {"small": 3}  # short runs feel the machine's moods, so the systems take turns
 LEAST_RATIOS = [  # of a peer's figure to rarefed's

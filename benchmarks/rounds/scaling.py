@@ -11,12 +11,12 @@ from systems import HERE, measure
 
 
 def by_sites():
-    for sites, rounds in ((3, 100), (10, 60), (30, 30), (100, 8)):
+    for sites, rounds in ((3, 100), (10, 60), (30, 30), (100, 7)):
         yield sites, measure("rarefed", "small", rounds, sites=sites)
 
 
 def by_parameters():
-    for power, rounds in ((2, 40), (3, 40), (4, 25), (5, 8), (6, 6), (7, 5)):
+    for power, rounds in ((2, 40), (3, 40), (4, 25), (5, 8), (6, 5), (7, 4)):
         yield 10**power, measure("rarefed", "big", rounds, parameters=10**power)
 
 
