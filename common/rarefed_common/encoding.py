@@ -119,7 +119,7 @@ class Bounded:
         slots = np.zeros(len(rounded) + len(rounded) % 2, dtype="<u8")
         slots[: len(rounded)] = rounded + (1 << (bits - 1))
         pairs = slots[0::2] | (slots[1::2] << np.uint64(bits))  # two slots fill whole bytes
-        return pairs.view(np.uint8).reshape(-1, 8)[:, : bits // 4].tobytes()
+        return bytes(pairs.view(np.uint8).reshape(-1, 8)[:, : bits // 4].tobytes())
 
     def unpack(self, raised: mpz) -> Floats:
         bits, count = self.slot_bits, (self.size + 1) // 2

@@ -50,14 +50,15 @@ class NoiseTable:
         uses = _EXPECTED_SUMS * count
         window = min(_WINDOW_BITS, key=lambda w: self._row_count(w) * (_ENTRY_COST * 2**w + uses))
         if window > self._window:
-            self._window, self._ts, base = window, [], self._factor.generator
+            self._window, self._ts, base = 0, [], self._factor.generator
             self._ss = np.empty((self._row_count(window), 2**window, self._words), "<u4")
             for words in self._ss:
-                ts, ss = self._row(base)
+                ts, ss = self._row(base, window)
                 self._ts.append(ts)
                 packed = b"".join(s.to_bytes(4 * self._words, "little") for s in ss)
                 words[:] = np.frombuffer(packed, "<u4").reshape(words.shape)
                 base = gmpy2.powmod(base, 2**window, self.modulus)
+            self._window = window  # last, so that a build that ran out of memory starts again
 
     def _shifts(self, digits: NDArray[np.uint16]) -> Iterator[mpz]:
         rows, width = np.arange(len(self._ss))[:, np.newaxis], 4 * self._words
@@ -71,7 +72,7 @@ class NoiseTable:
     def _row_count(self, window: int) -> int:
         return 2 * -(-int(self._factor.order.bit_length()) // (2 * window))
 
-    def _row(self, base: mpz) -> tuple[list[mpz], list[mpz]]:
+    def _row(self, base: mpz, window: int) -> tuple[list[mpz], list[mpz]]:
         """t and s for every power of `base` that one window can ask for."""
         p = self._factor.prime
         # Throughout, low + high·p = low·(1 + s·n) modulo p², with s = high / (low·q) modulo p.
@@ -79,7 +80,7 @@ class NoiseTable:
         base_inverse, inverse = gmpy2.invert(base_t, p), gmpy2.invert(self._other_prime, p)
         base_s = base_high * base_inverse * inverse % p
         ts, ss = [mpz(1)], [mpz(0)]
-        for _ in range(2**self._window - 1):
+        for _ in range(2**window - 1):
             high, t = divmod(ts[-1] * base_t, p)
             inverse = inverse * base_inverse % p
             ts.append(t)

@@ -72,6 +72,17 @@ def test_every_table_size_gives_the_true_powers(small_key, expected_count):
     assert powers == [gmpy2.powmod(key.p.generator, e, table.modulus) for e in exponents]
 
 
+def test_a_table_that_ran_out_of_memory_is_built_again(small_key, monkeypatch):
+    def full(*_):
+        raise MemoryError
+
+    cipher, seeds = Cipher(small_key.paillier), [bytes(32)]
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(NoiseTable, "_row", full)
+        cipher.fit_tables(2)
+    assert cipher.noise(seeds, range(2)) == Cipher(small_key.paillier).noise(seeds, range(2))
+
+
 def test_noise_never_repeats(small_key):
     noise = Cipher(small_key.paillier).noise([bytes(range(32))], range(600))[0]
     for prime in (small_key.paillier.p.prime, small_key.paillier.q.prime):

@@ -46,6 +46,10 @@ class NoiseStock:
                 return True
         return False
 
+    def clear(self) -> None:
+        self._asked.clear()
+        self._lots.clear()
+
     def _start_lots(self, count: int) -> list[Lot]:
         self.cipher.fit_tables(count)
         self._lots[count] = [Lot() for _ in range(min(self._asked[count], _BATCH // count or 1))]

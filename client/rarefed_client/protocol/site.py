@@ -111,7 +111,7 @@ class Site:
         try:
             return job.stock.work_ahead()
         except MemoryError:  # the sum under way matters more
-            job.stock = NoiseStock(self._cipher)
+            job.stock.clear()
             return False
 
     def _verified(self, signed: pb.SignedJob) -> _Job:
