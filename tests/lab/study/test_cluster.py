@@ -55,6 +55,7 @@ def start_node(network, machine, options):
     return node
 
 
+@pytest.mark.long
 def test_a_study_on_ray_survives_a_node_and_gives_the_local_results(tmp_path):
     if reason := why_unavailable():
         pytest.skip(reason)
