@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rarefed_client.resampling.once import Labels, Matrix, Resampled, resample
+from rarefed_client.learning.split import Labels
+from rarefed_client.resampling.once import Matrix, Resampled, resample
 from rarefed_common.job import Imbalance
 
 

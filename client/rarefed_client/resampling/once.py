@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rarefed_client.learning.split import Labels, Rows
 from rarefed_client.resampling.targets import fallback_for, targets_for
 from rarefed_common.job import Imbalance
 
 log = logging.getLogger(__name__)
 Matrix = NDArray[np.floating[Any]]
-Labels = NDArray[np.int64]
-Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

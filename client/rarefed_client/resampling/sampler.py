@@ -13,7 +13,8 @@ from imblearn.under_sampling import (
     TomekLinks,
 )
 
-from rarefed_client.resampling.once import Labels, Matrix, Rows
+from rarefed_client.learning.split import Labels, Rows
+from rarefed_client.resampling.once import Matrix
 from rarefed_client.resampling.targets import NEARMISS_NEIGHBOURS, SMOTE_NEIGHBOURS
 from rarefed_common.job import Resampling
 
