@@ -3,7 +3,6 @@
 import importlib
 import logging
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -53,7 +53,7 @@ def simulate(
     on_cpu = pick_device(device).type == "cpu"
     if out:
         check_out_dir(out)
-    at_once = (cores or _usable_cores()) // threads if on_cpu else 1
+    at_once = (cores or joblib.cpu_count()) // threads if on_cpu else 1
     with limited_threads(job, threads), _workers(at_once, threads) as side_by_side:
         names = sorted(sites)
         made = side_by_side(lambda site: _Site(job, site, sites[site], device), names)
@@ -74,10 +74,6 @@ def simulate(
                 each_site(lambda site: programs[site].write_results(step.parts, own / site), names)
             )
     return result
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import glob
 import gzip
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import joblib
 import pandas as pd
 from rich.console import Console
 from rich.progress import Progress
@@ -66,7 +66,7 @@ def _build(files: dict[str, Path], spill: str) -> pd.DataFrame:
     with duckdb.connect(
         config={
             "memory_limit": _MEMORY_LIMIT,
-            "threads": min(_MAX_THREADS, os.cpu_count() or 1),
+            "threads": min(_MAX_THREADS, joblib.cpu_count()),
             "temp_directory": spill,
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
