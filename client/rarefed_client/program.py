@@ -25,7 +25,7 @@ from rarefed_client.steps.state import FORMAT, PART_NAMES, Results, State
 from rarefed_client.steps.step import Next, Step, Sums, Values
 from rarefed_client.steps.table_site import TableSite
 from rarefed_common.encoding import Layout, decode, encode, vector_bits
-from rarefed_common.errors import OutOfRange, ProtocolError, TrainingError
+from rarefed_common.errors import OtherRelease, OutOfRange, TrainingError
 from rarefed_common.files import write_atomically
 from rarefed_common.job import Imbalance, Job
 from rarefed_common.limits import MAX_VECTOR_BITS
@@ -112,7 +112,6 @@ class SiteProgram:
 
     def finish(self, parts: Parts) -> None:
         """Write `model/` and `own-results.json` to the site's folder, if it has one."""
-        self._site.kept_update.discard()
         if self._workdir:
             self.write_results(parts, self._workdir)
 
@@ -157,16 +156,15 @@ def _step(job: Job, kind: str) -> Step[Any]:
     for step in _IMAGE_STEPS if job.on_images else _TABLE_STEPS:
         if step.kind == kind:
             return step
-    raise ProtocolError(f"This rarefed has no step '{kind}'. Install the same release everywhere.")
+    raise OtherRelease(f"This rarefed has no step '{kind}'.")
 
 
 def _layout(step: Step[Any], state: State, plan: Plan) -> Layout:
     """Vectors in different layouts would add up to nonsense, and still pass the tag."""
     layout = step.layout(state)
     if vector_bits(layout) != plan.vector_bits:
-        raise ProtocolError(
-            f"This rarefed lays step '{plan.kind}' out differently from the site that planned it. "
-            "Install the same release everywhere."
+        raise OtherRelease(
+            f"This rarefed lays step '{plan.kind}' out differently from the site that planned it."
         )
     return layout
 

@@ -40,6 +40,13 @@ class ProtocolError(RarefedError):
     """A peer sent something that the protocol does not allow."""
 
 
+class OtherRelease(RarefedError):
+    """An authentic state or plan is one that this release of rarefed does not write."""
+
+    def __init__(self, difference: str) -> None:
+        super().__init__(f"{difference} Install the same release everywhere.")
+
+
 class StorageError(RarefedError):
     """A daemon's state cannot be read or written."""
 

@@ -196,6 +196,7 @@ class Decline(_message.Message):
         INTEGRITY: _ClassVar[Decline.Reason]
         TRAINING: _ClassVar[Decline.Reason]
         PEER: _ClassVar[Decline.Reason]
+        RELEASE: _ClassVar[Decline.Reason]
     FAILED: Decline.Reason
     DATA: Decline.Reason
     POLICY: Decline.Reason
@@ -207,6 +208,7 @@ class Decline(_message.Message):
     INTEGRITY: Decline.Reason
     TRAINING: Decline.Reason
     PEER: Decline.Reason
+    RELEASE: Decline.Reason
     REASON_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     PEER_FIELD_NUMBER: _ClassVar[int]

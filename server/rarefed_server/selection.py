@@ -22,12 +22,13 @@ REASONS = {
     Decline.UNTRUSTED: "what the coordinator sent does not verify",
     Decline.OLD_EPOCH: "the job's key was replaced, so submit the job again",
     Decline.PEER: "a peer's keys or shares do not verify",
+    Decline.RELEASE: "it runs another release of rarefed",
 }
 SENDS_FALSE_KEYS = "its keys or shares do not verify at its peers"
 COHORT_TOO_SMALL = "the cohort is under its minimum"
 
 # Asking again cannot change these answers. Data and policy can be mended while a job waits.
-_FINAL = {Decline.OUT_OF_RANGE, Decline.UNTRUSTED, Decline.OLD_EPOCH}
+_FINAL = {Decline.OUT_OF_RANGE, Decline.UNTRUSTED, Decline.OLD_EPOCH, Decline.RELEASE}
 _FINAL_AT_ROLL_CALL = {*_FINAL, Decline.DATA, Decline.POLICY}
 
 

@@ -15,7 +15,7 @@ from rarefed_client.compute import pick_device
 from rarefed_client.fitted import Fitted
 from rarefed_client.program import SiteProgram
 from rarefed_client.risk_model import RiskModel
-from rarefed_common.errors import DataError, ProtocolError, RarefedError, TrainingError
+from rarefed_common.errors import DataError, OtherRelease, RarefedError, TrainingError
 from rarefed_common.steps import ROLL_CALL, Plan
 from tests.client.learning.federations import (
     SCHEMA,
@@ -41,9 +41,9 @@ def test_a_step_that_another_release_laid_out_differently_is_refused(run):
     before, step = run.steps[-2:]
     plan = replace(step.plan, vector_bits=step.plan.vector_bits + 4)
     program = SiteProgram(run.job, "site-0", SITES["site-0"], device="cpu")
-    with pytest.raises(ProtocolError, match="same release"):
+    with pytest.raises(OtherRelease, match="same release"):
         program.contribute(plan, before.parts)
-    with pytest.raises(ProtocolError, match="same release"):
+    with pytest.raises(OtherRelease, match="same release"):
         program.apply(plan, before.parts, mpz(0), 3)
 
 
@@ -165,7 +165,7 @@ def test_another_release_is_refused_by_name(run):
     program = programs_for(run.job, SITES)["site-0"]
     with pytest.raises(RarefedError, match="state has format 2"):
         program.contribute(run.steps[1].plan, {"format": b"2"})
-    with pytest.raises(ProtocolError, match="no step 'boost'"):
+    with pytest.raises(OtherRelease, match="no step 'boost'"):
         program.contribute(Plan("boost", 1), {})
 
 

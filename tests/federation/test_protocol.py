@@ -6,6 +6,7 @@ import pytest
 from rarefed_common.errors import (
     ApprovalPending,
     DataError,
+    OtherRelease,
     OutOfRange,
     PolicyError,
     RarefedError,
@@ -210,6 +211,16 @@ def test_a_job_that_the_sites_refuse_fails_and_frees_the_queue(federation):
         host.objection = None
     federation.submit(toy_job())
     assert federation.run().state == JobStatus.FINISHED
+
+
+def test_another_release_is_named_and_raises_no_alarm_of_tampering(federation):
+    for site in ("s0", "s1", "s2"):
+        federation.hosts[site].error = OtherRelease("No such step.")
+    federation.submit(toy_job())
+    status = federation.run()
+    assert status.state == JobStatus.FAILED
+    assert "s0, s1, s2 (it runs another release of rarefed)" in status.message
+    assert not status.integrity_failure
 
 
 def test_a_job_waits_for_approval(federation):

@@ -27,6 +27,7 @@ _REASONS: dict[type[Exception], Decline.Reason] = {
     errors.DataError: Decline.DATA,
     errors.OutOfRange: Decline.OUT_OF_RANGE,
     errors.TrainingError: Decline.TRAINING,
+    errors.OtherRelease: Decline.RELEASE,
     errors.IntegrityError: Decline.UNTRUSTED,
     errors.ProtocolError: Decline.UNTRUSTED,
 }

@@ -20,7 +20,7 @@ from rarefed_client.model_files import Calibration
 from rarefed_client.network_model import NetworkModel
 from rarefed_client.risk_model import RiskModel
 from rarefed_common.encoding import Floats
-from rarefed_common.errors import RarefedError
+from rarefed_common.errors import OtherRelease
 from rarefed_common.job import Job
 from rarefed_common.steps import Parts
 
@@ -154,9 +154,9 @@ class State:
     def __post_init__(self) -> None:
         version = self.parts.get(FORMAT, VERSION)
         if version != VERSION:
-            raise RarefedError(
+            raise OtherRelease(
                 f"The job's state has format {version.decode(errors='replace')}, and this rarefed "
-                f"reads {VERSION.decode()}. Install the same release everywhere."
+                f"reads {VERSION.decode()}."
             )
 
     @property
