@@ -71,6 +71,9 @@ class ToyHost:
             raise self.objection
         return self.min_cohort
 
+    def tidy(self, job_id):
+        pass
+
     def record(self, event, **facts):
         self.audit.append((event, facts))
 

@@ -71,6 +71,11 @@ class Hospital:
         policy.check(job, self._offered[2])
         return policy.min_cohort
 
+    def tidy(self, job_id: str) -> None:
+        from rarefed_client.steps.kept_update import KeptUpdate
+
+        KeptUpdate(job_folder(self._options.state, job_id)).discard()
+
     def program(self, job_id: str, job: Job) -> Program:
         from rarefed_client.program import SiteProgram
         from rarefed_client.site_data import read_data

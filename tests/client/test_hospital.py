@@ -1,11 +1,13 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from rarefed_client.hospital import Hospital, SiteOptions
 from rarefed_client.policy import approve_job
 from rarefed_common.errors import ApprovalPending, DataError
-from rarefed_common.job import load_job
-from tests.memory_federation import toy_job
+from rarefed_common.job import load_job, make_job
+from tests.made_up_images import noise
+from tests.memory_federation import MemoryFederation, toy_job
 from tests.process_federation import JOB, write_site
 
 
@@ -40,6 +42,33 @@ def test_a_site_sits_out_while_its_data_differs_from_when_the_job_began(tmp_path
     write_site(data, seed=2)
     hospital.admit("job-2", job)
     assert hospital.program("job-2", job) is not program
+
+
+@pytest.mark.parametrize("ending", ["finished", "cancelled", "cancelled while away"])
+def test_no_plain_update_stays_on_disk_after_its_job(tmp_path, small_key, ending):
+    data = tmp_path / "images.npz"
+    np.savez(data, images=noise(20, 8, 8), labels=np.arange(20) % 2)
+    hosts = {
+        site: Hospital(site, SiteOptions(tmp_path, "", data, tmp_path / site, device="cpu"))
+        for site in "abc"
+    }
+    schema = {"kind": "images", "classes": ["0", "1"], "height": 8, "width": 8, "channels": 1}
+    federation = MemoryFederation(small_key, hosts=hosts)
+    job_id = federation.submit(make_job({"data": schema}, ["training.rounds=1"]))
+
+    def updates():
+        return list(tmp_path.glob("*/jobs/*/update.safetensors"))
+
+    federation.settle(until=lambda: len(updates()) == 3)
+    assert len(updates()) == 3
+    if ending == "cancelled while away":
+        federation.disconnect("a")
+    if ending != "finished":
+        federation.coordinator.cancel(job_id, federation.now)
+        federation.restart_site("a")
+    federation.run()
+    assert not updates()
+    assert len(list(tmp_path.glob("*/jobs/*/model"))) == (3 if ending == "finished" else 0)
 
 
 @pytest.mark.parametrize(

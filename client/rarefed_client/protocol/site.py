@@ -49,6 +49,9 @@ class Host(Protocol):
     def program(self, job_id: str, job: Job) -> Program:
         """The job on this site's data. It is called on the compute executor."""
 
+    def tidy(self, job_id: str) -> None:
+        """Delete what an ended job kept for its next step. It is called on the compute executor."""
+
     def record(self, event: str, **facts: object) -> None:
         """Add to the audit log."""
 
@@ -243,17 +246,20 @@ class Site:
                 self._ledger.advance(job_id, state.lineage(ended.final.ancestors))
         finally:
             self._ledger.end(job_id)
+            self._in_background(lambda: self._host.tidy(job_id))
         self._host.record("ended", job=job_id, finished=ended.HasField("final"))
+        if parts is not None:  # it can take minutes, and the next job's keys must not wait for it
+            self._in_background(lambda: self._host.program(job_id, job.spec).finish(parts))
+        self._in_background(lambda: log.info("%s: ended", job_id))
 
-        def report(work: Future[None] | None = None) -> None:
-            if work and (error := work.exception()):
+    def _in_background(self, call: Callable[[], None]) -> None:
+        """After whatever is being computed now."""
+
+        def report(work: Future[None]) -> None:
+            if error := work.exception():
                 complain(error)
-            log.info("%s: ended", job_id)
 
-        if parts is None:
-            report()
-        else:  # it can take minutes, and the next job's keys must not wait for it
-            self._run(job, lambda program: program.finish(parts)).add_done_callback(report)
+        self._compute.submit(call).add_done_callback(report)
 
     def _run(self, job: _Job, call: Callable[[Program], T]) -> Future[T]:
         return self._compute.submit(lambda: call(self._host.program(job.signed.id, job.spec)))

@@ -32,6 +32,5 @@ class KeptUpdate:
         return tensors if tensors and tensors.pop(_KEY).tobytes() == key else None
 
     def discard(self) -> None:
-        self._tensors = {}
         if self._path:
             self._path.unlink(missing_ok=True)

@@ -240,8 +240,6 @@ class TestLargeModels:
         last = [(b.plan, a.parts) for a, b in pairwise(run.steps) if b.plan.kind == "update"][-1]
         with pytest.raises(OutOfRange):
             restarted().contribute(*last)
-        restarted().finish(run.parts)
-        assert not (tmp_path / "update.safetensors").exists()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
