@@ -9,6 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from rarefed_common.errors import RarefedError
 
+# A GPU too full for a new process, cuBLAS or cuDNN fails outside torch's own allocator.
+_FULL_GPU = ("CUDA error: out of memory", "_ALLOC_FAILED", "DEVICE_ALLOCATION_FAILED")
+
 
 class OutOfMemory(RarefedError):
     """The site sits the sum out, and the job goes on without it."""
@@ -39,11 +42,13 @@ def pick_device(name: str) -> torch.device:
 
 @contextmanager
 def explaining_memory() -> Iterator[None]:
-    """torch has a class of error for a full GPU, but only a message for a full main memory."""
+    """torch has a class of error for one way to run out of memory, and messages for the rest."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        on_device = isinstance(error, torch.OutOfMemoryError)
+        on_device = isinstance(error, torch.OutOfMemoryError) or any(
+            sign in str(error) for sign in _FULL_GPU
+        )
         if not (on_device or isinstance(error, MemoryError) or "can't allocate" in str(error)):
             raise
         advice = "Free some of it, or use --device cpu." if on_device else "Free some of it."

@@ -176,9 +176,20 @@ def test_running_out_of_memory_is_a_clear_error_and_a_dropout(device, small_key)
     assert list(federation.steps[-1].sites) == ["s0", "s1", "s2"]
 
 
-def test_only_a_lack_of_memory_is_called_one():
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB"),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_a_full_gpu_is_called_one(error):
     with pytest.raises(OutOfMemory, match=r"GPU.*--device cpu"), explaining_memory():
-        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+        raise error
+
+
+def test_only_a_lack_of_memory_is_called_one():
     with pytest.raises(RuntimeError, match="shapes"), explaining_memory():
         torch.ones(2, 3) @ torch.ones(2, 3)
 
