@@ -9,7 +9,6 @@ from gmpy2 import mpz
 
 from rarefed_common.errors import OutOfRange, TrainingError
 from rarefed_common.job import Job
-from rarefed_common.limits import MIN_COHORT
 from rarefed_common.steps import (
     ROLL_CALL,
     Cohort,
@@ -20,6 +19,7 @@ from rarefed_common.steps import (
     Program,
     draw_cohort,
 )
+from rarefed_common.sum_rules import fewest_sites, majority
 
 log = logging.getLogger(__name__)
 Map = Callable[[Callable[[str], Any], Iterable[str]], Iterable[Any]]
@@ -49,6 +49,12 @@ def run_steps(
         candidates = contributions if plan.cohort == Cohort.SAME else programs
         cohort = draw_cohort(candidates, size, job.training.seed, plan.round)
         contributions = _collect(plan, parts, {site: programs[site] for site in cohort}, each_site)
+        needed = max(majority(len(cohort)), fewest_sites(job, plan))
+        if len(contributions) < min(needed, len(cohort)):
+            raise TrainingError(
+                f"Too many sites had values out of range in step '{plan.kind}'. "
+                "If training diverged, lower the learning rates."
+            )
         total = sum((contribution.vector for contribution in contributions.values()), mpz(0))
         opener = programs[next(iter(contributions))]
         outcome = opener.apply(plan, parts, total, len(contributions))
@@ -70,10 +76,4 @@ def _collect(
             return None
 
     answers = each_site(contribute, cohort)
-    contributions = {site: each for site, each in zip(cohort, answers, strict=True) if each}
-    if len(contributions) < min(len(cohort), max(MIN_COHORT, len(cohort) // 2 + 1)):
-        raise TrainingError(
-            f"Too many sites had values out of range in step '{plan.kind}'. "
-            "If training diverged, lower the learning rates."
-        )
-    return contributions
+    return {site: each for site, each in zip(cohort, answers, strict=True) if each}

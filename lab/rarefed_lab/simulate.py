@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -56,8 +57,9 @@ def simulate(
     at_once = (cores or joblib.cpu_count()) // threads if on_cpu else 1
     with limited_threads(job, threads), _workers(at_once, threads) as side_by_side:
         names = sorted(sites)
-        made = side_by_side(lambda site: _Site(job, site, sites[site], device), names)
-        programs = dict(zip(names, made, strict=True))
+        with warnings.catch_warnings():  # readers in threads restore each other's filters
+            made = side_by_side(lambda site: _Site(job, site, sites[site], device), names)
+            programs = dict(zip(names, made, strict=True))
         rows = sum(program.rows for program in programs.values()) / len(programs)
         each_site = side_by_side if job.on_images or rows >= _ROWS_FOR_THREADS else map
         traffic, records, started = Traffic(job), [], time.perf_counter()

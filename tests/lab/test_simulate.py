@@ -1,12 +1,16 @@
 import json
 import os
+import threading
+import warnings
 
 import numpy as np
 import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from rarefed_common.errors import DataError, RarefedError
+from rarefed_client.program import SiteProgram
+from rarefed_client.site_data import read_data
+from rarefed_common.errors import DataError, OutOfRange, RarefedError, TrainingError
 from rarefed_lab.simulate import simulate
 from rarefed_lab.sites import name_sites
 from tests.made_up import hospitals, job, trained
@@ -27,6 +31,42 @@ def test_sites_that_work_side_by_side_give_the_same_model(monkeypatch, tmp_path)
     assert len(files) == 3 * len(hospitals())
     for path in files:
         assert (tmp_path / "1" / path).read_bytes() == (tmp_path / "3" / path).read_bytes()
+
+
+def test_readers_in_threads_leave_the_callers_warnings_on(monkeypatch):
+    first, second, *_ = (sites := dict(sorted(hospitals().items()))).values()
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def read(source, schema):
+        if source is first:
+            with warnings.catch_warnings(action="ignore"):
+                first_in.set()
+                assert second_in.wait(20)
+            first_out.set()
+        elif source is second:
+            assert first_in.wait(20)
+            with warnings.catch_warnings(action="ignore"):
+                second_in.set()
+                assert first_out.wait(20)
+        return read_data(source, schema)
+
+    monkeypatch.setattr("rarefed_lab.simulate.read_data", read)
+    simulate(job("training.rounds=1"), sites, device="cpu", cores=2)
+    assert ("ignore", None, Warning, None, 0) not in warnings.filters
+
+
+def test_min_sites_binds_when_a_site_sits_out(monkeypatch):
+    sites, contribute = hospitals(4), SiteProgram.contribute
+
+    def out_of_range_at_one(self, plan, parts):
+        if plan.kind == "train" and self._name == min(sites):
+            raise OutOfRange("not finite")
+        return contribute(self, plan, parts)
+
+    monkeypatch.setattr(SiteProgram, "contribute", out_of_range_at_one)
+    assert simulate(job("federation.min_sites=3"), sites).metrics["auc"] > 0.7
+    with pytest.raises(TrainingError, match="Too many sites had values out of range"):
+        simulate(job("federation.min_sites=4"), sites)
 
 
 def test_each_site_gets_its_own_results(tmp_path):
