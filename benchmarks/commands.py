@@ -36,7 +36,13 @@ COMMANDS = {
 }
 
 
-def command(name, words, folder):
+def command(name, words, folder, repeats=1):
+    runs = [_timed(name, words, folder) for _ in range(repeats)]
+    seconds, peak = np.median(runs, axis=0)
+    return f"`{name}`", f"{seconds:.2f} s, {peak:.2f} GB"
+
+
+def _timed(name, words, folder):
     """By way of a small process, as our own child would inherit this one's peak memory."""
     timing = (
         "import resource as r, subprocess as s, sys; s.run(sys.argv[2:], check=True); "
@@ -47,8 +53,7 @@ def command(name, words, folder):
         start = time.perf_counter()
         if subprocess.run(line, cwd=folder, stdout=out, stderr=errors).returncode:
             sys.exit((folder / "errors").read_text())
-    seconds, peak = time.perf_counter() - start, int((folder / "peak").read_text()) * 1024 / 1e9
-    return f"`{name}`", f"{seconds:.2f} s, {peak:.2f} GB"
+    return time.perf_counter() - start, int((folder / "peak").read_text()) * 1024 / 1e9
 
 
 def call(name, function, *arguments, **named):
@@ -88,13 +93,14 @@ def of_resamplers(frame):
 
 
 def of_start_up(folder):
-    yield command("--help", "--help", folder)
+    yield command("--help", "--help", folder, repeats=15)
     create_consortium(folder / "bundles", ["a", "b", "c"], ["127.0.0.1"])
     own = "--bundle", folder / "bundles" / "coordinator", "--state", folder / "state"
     server = Daemon("server", ["server", *own, "--listen", "127.0.0.1:0"], folder / "server.log")
     try:
         address = server.await_log(r"Listening on (\S+)\n")[1]
-        yield command("status", f"status --bundle bundles/operator --server {address}", folder)
+        words = f"status --bundle bundles/operator --server {address}"
+        yield command("status", words, folder, repeats=15)
     finally:
         server.kill()
 
