@@ -49,7 +49,7 @@ def run_steps(
         candidates = contributions if plan.cohort == Cohort.SAME else programs
         cohort = draw_cohort(candidates, size, job.training.seed, plan.round)
         contributions = _collect(plan, parts, {site: programs[site] for site in cohort}, each_site)
-        needed = max(majority(len(cohort)), fewest_sites(job, plan))
+        needed = fewest_sites(job, plan) if job.federation.min_sites else majority(len(cohort))
         if len(contributions) < min(needed, len(cohort)):
             raise TrainingError(
                 f"Too many sites had values out of range in step '{plan.kind}'. "

@@ -55,18 +55,19 @@ def test_readers_in_threads_leave_the_callers_warnings_on(monkeypatch):
     assert ("ignore", None, Warning, None, 0) not in warnings.filters
 
 
-def test_min_sites_binds_when_a_site_sits_out(monkeypatch):
-    sites, contribute = hospitals(4), SiteProgram.contribute
+@pytest.mark.parametrize(("sitting_out", "min_sites"), [(1, 5), (3, 3)])
+def test_min_sites_decides_how_many_may_sit_out(monkeypatch, sitting_out, min_sites):
+    sites, contribute = hospitals(6), SiteProgram.contribute
 
-    def out_of_range_at_one(self, plan, parts):
-        if plan.kind == "train" and self._name == min(sites):
+    def out_of_range_at_some(self, plan, parts):
+        if plan.kind == "train" and self._name in list(sites)[:sitting_out]:
             raise OutOfRange("not finite")
         return contribute(self, plan, parts)
 
-    monkeypatch.setattr(SiteProgram, "contribute", out_of_range_at_one)
-    assert simulate(job("federation.min_sites=3"), sites).metrics["auc"] > 0.7
+    monkeypatch.setattr(SiteProgram, "contribute", out_of_range_at_some)
+    assert simulate(job(f"federation.min_sites={min_sites}"), sites).metrics["auc"] > 0.7
     with pytest.raises(TrainingError, match="Too many sites had values out of range"):
-        simulate(job("federation.min_sites=4"), sites)
+        simulate(job(f"federation.min_sites={min_sites + 1}"), sites)
 
 
 def test_each_site_gets_its_own_results(tmp_path):
