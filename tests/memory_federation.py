@@ -71,7 +71,7 @@ class ToyHost:
             raise self.objection
         return self.min_cohort
 
-    def tidy(self, job_id):
+    def tidy(self, job_ids):
         pass
 
     def record(self, event, **facts):

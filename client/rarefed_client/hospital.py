@@ -1,6 +1,7 @@
 """A site's own side of a job: its policy, its data and its folder of results."""
 
 import gc
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import tomlkit
 from rarefed_client.data_guard import DataGuard
 from rarefed_client.discretion import quoting_only_the_job
 from rarefed_client.policy import load_policy
+from rarefed_client.steps.kept_update import discard_update
 from rarefed_common.audit import AuditLog
 from rarefed_common.errors import PolicyError, RarefedError
 from rarefed_common.files import write_atomically
@@ -71,10 +73,9 @@ class Hospital:
         policy.check(job, self._offered[2])
         return policy.min_cohort
 
-    def tidy(self, job_id: str) -> None:
-        from rarefed_client.steps.kept_update import KeptUpdate
-
-        KeptUpdate(job_folder(self._options.state, job_id)).discard()
+    def tidy(self, job_ids: Sequence[str]) -> None:
+        for job_id in job_ids:
+            discard_update(job_folder(self._options.state, job_id))
 
     def program(self, job_id: str, job: Job) -> Program:
         from rarefed_client.program import SiteProgram

@@ -44,7 +44,7 @@ def test_a_site_sits_out_while_its_data_differs_from_when_the_job_began(tmp_path
     assert hospital.program("job-2", job) is not program
 
 
-@pytest.mark.parametrize("ending", ["finished", "cancelled", "cancelled while away"])
+@pytest.mark.parametrize("ending", ["finished", "cancelled", "away", "killed as it heard"])
 def test_no_plain_update_stays_on_disk_after_its_job(tmp_path, small_key, ending):
     data = tmp_path / "images.npz"
     np.savez(data, images=noise(20, 8, 8), labels=np.arange(20) % 2)
@@ -57,12 +57,15 @@ def test_no_plain_update_stays_on_disk_after_its_job(tmp_path, small_key, ending
     job_id = federation.submit(make_job({"data": schema}, ["training.rounds=1"]))
 
     def updates():
-        return list(tmp_path.glob("*/jobs/*/update.safetensors"))
+        return list(tmp_path.glob("*/jobs/*/*update.safetensors*"))
 
     federation.settle(until=lambda: len(updates()) == 3)
     assert len(updates()) == 3
-    if ending == "cancelled while away":
+    if ending == "away":
         federation.disconnect("a")
+    if ending == "killed as it heard":
+        federation.ledgers["a"].end(job_id)
+        (tmp_path / "a" / "jobs" / job_id / ".update.safetensors.0a1b2c3d.tmp").touch()
     if ending != "finished":
         federation.coordinator.cancel(job_id, federation.now)
         federation.restart_site("a")

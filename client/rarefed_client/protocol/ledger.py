@@ -35,6 +35,10 @@ class Ledger:
             row = db.execute("SELECT id, step, ended FROM jobs ORDER BY rowid DESC").fetchone()
         return (row[0], row[1]) if row and not row[2] else ("", 0)
 
+    def ended_jobs(self) -> list[str]:
+        with self._database.transaction() as db:
+            return [job_id for (job_id,) in db.execute("SELECT id FROM jobs WHERE ended")]
+
     def advance(self, job_id: str, lineage: Sequence[State]) -> None:
         """Record the last of `lineage` as the latest state, if it descends from the one before."""
         state = lineage[-1]

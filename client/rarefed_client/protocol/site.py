@@ -49,8 +49,8 @@ class Host(Protocol):
     def program(self, job_id: str, job: Job) -> Program:
         """The job on this site's data. It is called on the compute executor."""
 
-    def tidy(self, job_id: str) -> None:
-        """Delete what an ended job kept for its next step. It is called on the compute executor."""
+    def tidy(self, job_ids: Sequence[str]) -> None:
+        """Delete what ended jobs kept for their next step. It is called on the compute executor."""
 
     def record(self, event: str, **facts: object) -> None:
         """Add to the audit log."""
@@ -87,6 +87,7 @@ class Site:
         self._job: _Job | None = None
         self._sum: _Sum | None = None
         self._last_complaint = ""
+        self._tidy(ledger.ended_jobs())  # the process may have stopped before it got to that
 
     def hello(self) -> pb.SiteMessage:
         job_id, step = self._ledger.open_job()
@@ -225,7 +226,7 @@ class Site:
         try:
             total = current.member.open(request)
         except SumFailed:
-            self._ledger.end(job.signed.id)  # so that the coordinator gets no second try
+            self._leave(job.signed.id)  # so that the coordinator gets no second try
             raise
         parts = self._unseal(job, current.state, request.parts)
         outcome = self._run(
@@ -245,12 +246,18 @@ class Site:
                 state, parts = unseal_final(ended.job, ended.final, self._keyring)
                 self._ledger.advance(job_id, state.lineage(ended.final.ancestors))
         finally:
-            self._ledger.end(job_id)
-            self._in_background(lambda: self._host.tidy(job_id))
+            self._leave(job_id)
         self._host.record("ended", job=job_id, finished=ended.HasField("final"))
         if parts is not None:  # it can take minutes, and the next job's keys must not wait for it
             self._in_background(lambda: self._host.program(job_id, job.spec).finish(parts))
         self._in_background(lambda: log.info("%s: ended", job_id))
+
+    def _leave(self, job_id: str) -> None:
+        self._ledger.end(job_id)
+        self._tidy([job_id])
+
+    def _tidy(self, job_ids: Sequence[str]) -> None:
+        self._in_background(lambda: self._host.tidy(job_ids))
 
     def _in_background(self, call: Callable[[], None]) -> None:
         """After whatever is being computed now."""

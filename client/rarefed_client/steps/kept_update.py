@@ -8,6 +8,7 @@ import safetensors.numpy
 from rarefed_client.learning.coordinates import Weights
 from rarefed_common.files import write_atomically
 
+_FILE = "update.safetensors"
 _KEY = "/key"  # no parameter has a slash in its name
 
 
@@ -15,7 +16,7 @@ class KeptUpdate:
     """The latest update: in memory, and in the site's folder, which outlasts a restart."""
 
     def __init__(self, workdir: Path | None) -> None:
-        self._path = workdir / "update.safetensors" if workdir else None
+        self._path = workdir / _FILE if workdir else None
         self._tensors: Weights = {}
 
     def put(self, key: bytes, tensors: Weights) -> None:
@@ -31,6 +32,8 @@ class KeptUpdate:
         tensors = dict(self._tensors)
         return tensors if tensors and tensors.pop(_KEY).tobytes() == key else None
 
-    def discard(self) -> None:
-        if self._path:
-            self._path.unlink(missing_ok=True)
+
+def discard_update(workdir: Path) -> None:
+    """With any draft of it that a killed process left."""
+    for path in workdir.glob(f"*{_FILE}*"):
+        path.unlink()
