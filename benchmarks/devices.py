@@ -2,7 +2,8 @@
 
     python benchmarks/devices.py MNIST_FOLDER
 
-Ten sites train in every round. A figure is the median seconds of a round after the first.
+Ten sites train in every round, the networks for one epoch of about 5,400 images. A figure is the
+median seconds of a round after the first.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import torch
 from large_site import SCHEMA, table
 
 import rarefed
+from rarefed_client.compute import pick_device
+from rarefed_common.errors import explain_errors
 from rarefed_common.job import make_job
 
 SITES, DEVICES = 10, ("cpu", "cuda")
@@ -42,7 +45,7 @@ def cases(folder, mnist):
         yield f"Logistic regression, {rows:,} rows a site", logistic, tables(folder, rows)
     files = images(folder, mnist)
     for size, rounds in (("small", 5), ("fedavg", 3)):
-        settings = {"model.size": size, "training.rounds": rounds}
+        settings = {"model.size": size, "training.rounds": rounds, "training.local_epochs": 1}
         yield f"`{size}` network", rarefed.load_job(MNIST_JOB, settings), files
 
 
@@ -69,4 +72,7 @@ def main(mnist):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mnist", type=Path, help="the folder of MNIST's files")
-    main(parser.parse_args().mnist)
+    mnist = parser.parse_args().mnist
+    with explain_errors():
+        pick_device("cuda")
+        main(mnist)
