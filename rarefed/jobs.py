@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -16,10 +16,10 @@ from rarefed_lab.model import Data, as_source
 
 log = logging.getLogger(__name__)
 
-Settings: TypeAlias = Mapping[str, Any]
+type Settings = Mapping[str, Any]
 """Values by the keys that `--set` takes, such as `{"training.rounds": 20}`."""
 
-Tables: TypeAlias = "Mapping[Any, Data] | Iterable[Data]"
+type Tables = Mapping[Any, Data] | Iterable[Data]
 
 
 def load_job(job: Job | str | PathLike[str], settings: Settings | None = None) -> Job:

@@ -3,17 +3,14 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from rarefed_common.errors import DataError
 from rarefed_common.files import write_atomically
 
-Data = TypeVar("Data")
 
-
-class DataGuard(Generic[Data]):
+class DataGuard[Data]:
     def __init__(self, source: Path, job_folder: Path, read: Callable[[], Data]) -> None:
         """`read` gives the data as an object whose attributes are arrays."""
         self._source, self._read = source, read

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, Summary
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class SiteMetrics:
@@ -38,7 +34,9 @@ class TimedThread(ThreadPoolExecutor):
         super().__init__(1, name)
         self._seconds = seconds
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit[**P, T](
+        self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Future[T]:
         def timed() -> T:
             with self._seconds.time():
                 return function(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -43,9 +43,6 @@ class Description(Stored):
         return intercepts == classes and (self.threshold is None) == (classes > 2)
 
 
-Described = TypeVar("Described", bound=Description)
-
-
 def write_model(folder: Path, description: Description, tensors: Weights) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(dict(tensors)))
@@ -57,7 +54,9 @@ def model_kind(folder: Path) -> object:
     return _read_json(folder / DESCRIPTION_FILE).get("kind")
 
 
-def read_model(folder: Path, kind: type[Described]) -> tuple[Described, Weights]:
+def read_model[Described: Description](
+    folder: Path, kind: type[Described]
+) -> tuple[Described, Weights]:
     try:
         description = kind.model_validate(_read_json(folder / DESCRIPTION_FILE))
         tensors = safetensors.numpy.load(_read(folder / WEIGHTS_FILE))

@@ -1,7 +1,7 @@
 """A site's data, of whichever kind the job's schema describes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from rarefed_client.images import Images, holds_images, read_images
 from rarefed_client.records import Records
@@ -13,7 +13,7 @@ from rarefed_common.schema import TableSchema
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "Path | pd.DataFrame | Records | Images"
+type Source = Path | pd.DataFrame | Records | Images
 SiteData = Records | Images
 
 

@@ -15,7 +15,9 @@ class Database:
         if path:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._explained():
-            self._connection = sqlite3.connect(path or ":memory:", 0, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path or ":memory:", timeout=0, check_same_thread=False
+            )
             # The exclusive lock lasts until the process ends, however it ends.
             self._connection.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"

@@ -128,7 +128,9 @@ class Bounded:
         padded[:, : bits // 4] = packed.reshape(count, -1)
         pairs = padded.view("<u8")
         slots = np.hstack([pairs & np.uint64((1 << bits) - 1), pairs >> np.uint64(bits)])
-        signed = slots.ravel()[: self.size].astype(np.float64) - (1 << (bits - 1))
+        signed: NDArray[np.float64] = slots.ravel()[: self.size].astype(np.float64) - (
+            1 << (bits - 1)
+        )
         return signed * self.resolution
 
 

@@ -1,7 +1,5 @@
 """Messages as frames on a stream, and the package's own types as messages."""
 
-from typing import TypeVar
-
 from google.protobuf.message import DecodeError, Message
 
 from rarefed_common.errors import ProtocolError
@@ -16,10 +14,8 @@ HEARTBEAT_SECONDS = 2.0
 
 _GRPC_PREFIX, _HTTP2_HEADER, _TLS_OVERHEAD, _TLS_RECORD = 5, 9, 22, 16384
 
-M = TypeVar("M", bound=Message)
 
-
-def parse(kind: type[M], content: bytes) -> M:
+def parse[M: Message](kind: type[M], content: bytes) -> M:
     try:
         return kind.FromString(content)
     except DecodeError:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from grafana_foundation_sdk.builders import bargauge, common, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.builders.dashboard import FieldColor, ThresholdsConfig
@@ -11,7 +10,6 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 PROMETHEUS = model.DataSourceRef("prometheus", "prometheus")
-Panel = TypeVar("Panel", stat.Panel, timeseries.Panel, bargauge.Panel, table.Panel)
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,9 @@ def in_words(words: Mapping[int, str]) -> list[model.ValueMapping]:
     return [model.ValueMap(results)]
 
 
-def _described(panel: Panel, title: str, description: str) -> Panel:
+def _described[Panel: (stat.Panel, timeseries.Panel, bargauge.Panel, table.Panel)](
+    panel: Panel, title: str, description: str
+) -> Panel:
     return panel.title(title).description(description).datasource(PROMETHEUS)
 
 

@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from rarefed_common.files import write_atomically
 if TYPE_CHECKING:
     import pandas as pd
 
-Data: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+type Data = pd.DataFrame | str | PathLike[str]
 
 _NO_ONNX = (
     "Only a table's model can be exported to ONNX. "
@@ -44,7 +44,7 @@ class Model(RiskModel):
 
     def predict(self, data: Data) -> NDArray[np.str_]:
         """Each row's class: by the tuned threshold, or the likeliest of more than two."""
-        return np.array(self.classes)[self.decide(self.predict_proba(data))]
+        return np.asarray(np.take(self.classes, self.decide(self.predict_proba(data))))
 
     def save_onnx(self, path: str | PathLike[str]) -> None:
         """Write one graph with the preprocessing, the calibration and the threshold."""
@@ -84,7 +84,7 @@ class ImageModel(NetworkModel):
 
     def predict(self, data: Data) -> NDArray[np.str_]:
         """Each image's class: by the tuned threshold or, with more than two, by `decision`."""
-        return np.array(self.classes)[self.decide(self.predict_proba(data))]
+        return np.asarray(np.take(self.classes, self.decide(self.predict_proba(data))))
 
     def save_onnx(self, path: str | PathLike[str]) -> None:
         raise RarefedError(_NO_ONNX)

@@ -162,7 +162,7 @@ def _first_groups(groups: Indexes, patients: Indexes) -> Indexes:
     """For each row, the first group that any row of its patient names."""
     named = np.flatnonzero(groups != MISSING)
     known, firsts = np.unique(patients[named], return_index=True)
-    group_of = np.full(patients.max() + 1, MISSING)
+    group_of: Indexes = np.full(patients.max() + 1, MISSING)
     group_of[known] = groups[named[firsts]]
     return group_of[patients]
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import grpc
 
@@ -22,8 +22,6 @@ from rarefed_server.coordinator import Coordinator
 from rarefed_server.registry import Registry
 
 log = logging.getLogger(__name__)
-P = ParamSpec("P")
-T = TypeVar("T")
 _TICK_SECONDS = 0.1
 _TICKS_PER_MEMBERSHIP_CHECK = 20
 
@@ -64,7 +62,7 @@ class Hub:
         self._connections: dict[str, Connection] = {}
         self._fault: BaseException | None = None
 
-    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def call[**P, T](self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         future = self._thread.submit(lambda: self._guarded(function, *args, **kwargs))
         return await asyncio.shield(asyncio.wrap_future(future))
 
@@ -149,7 +147,7 @@ class Hub:
     def _notice(self) -> pb.CoordinatorMessage:
         return pb.CoordinatorMessage(notice=pb.Notice(signed=self.registry.membership.signed))
 
-    def _guarded(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def _guarded[**P, T](self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """After a failed write or a bug, memory may be ahead of the disk: it must restart."""
         if self._fault:
             raise self._fault

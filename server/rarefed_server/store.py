@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from google.protobuf.message import Message
+
 from rarefed_common.database import Database
 from rarefed_common.errors import ProtocolError
 from rarefed_common.sealed_state import State
-from rarefed_common.wire import M, parse
+from rarefed_common.wire import parse
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
 from rarefed_proto.storage_pb2 import PinnedSum
@@ -124,7 +126,7 @@ class Store:
         with self._database.transaction() as db:
             return [content for (content,) in db.execute(query, values)]
 
-    def _parse(self, kind: type[M], content: bytes) -> M:
+    def _parse[M: Message](self, kind: type[M], content: bytes) -> M:
         try:
             return parse(kind, content)
         except ProtocolError:

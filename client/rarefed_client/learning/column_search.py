@@ -65,7 +65,7 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
     """From the summed `magnitude_counts`."""
     if counts.sum() < MIN_GROUP:
         return ColumnSearch()
-    filled = np.flatnonzero(counts)
+    filled = np.flatnonzero(counts).tolist()
     after, until = _magnitude_bracket(_median_bin(counts))
     floor = math.nextafter(_magnitude_bracket(filled[0])[0], math.inf) + 0.0
     ceiling = _magnitude_bracket(filled[-1])[1]
@@ -73,7 +73,7 @@ def begin_search(counts: Floats, whole: bool) -> ColumnSearch:
     crowded = np.flatnonzero(np.cumsum(by_size[::-1])[::-1] >= MIN_GROUP)
     if not len(crowded):  # nearly all zeros: any sum over the column would give the rest away
         return _constant(after, until)
-    fence = _MAGNITUDES[min(crowded.max() + 1, len(_MAGNITUDES) - 1)]
+    fence = _MAGNITUDES[min(int(crowded.max()) + 1, len(_MAGNITUDES) - 1)]
     return ColumnSearch(
         after=after,
         until=until,

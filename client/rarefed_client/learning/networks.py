@@ -41,7 +41,7 @@ def take_pixels(network: nn.Module, model: Model, scale: PixelScale, device: tor
 
     network.to(device)
     if not model.factory:
-        network.to(memory_format=layout)  # type: ignore[call-overload]
+        network.to(memory_format=layout)
     network.register_forward_pre_hook(standardise)
 
 

@@ -36,7 +36,8 @@ def emphasis(pooled: ArrayLike, imbalance: Imbalance) -> Floats:
 
 def penalty_factor(pooled: ArrayLike, imbalance: Imbalance) -> float:
     """Evener classes steepen the loss but add no information, so the penalty must keep pace."""
-    real = np.asarray(pooled) / np.sum(pooled)
+    counts = np.asarray(pooled)
+    real = counts / counts.sum()
     trained = real * emphasis(pooled, imbalance)
     return float((trained @ (1 - trained)) / (real @ (1 - real)))
 

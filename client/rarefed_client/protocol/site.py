@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from rarefed_client.protocol.declines import Lost, OldEpoch, complain, decline_for
 from rarefed_client.protocol.ledger import Ledger
@@ -24,7 +24,6 @@ from rarefed_proto import sum_pb2 as pb
 
 log = logging.getLogger(__name__)
 Answers = Iterator[pb.SiteMessage]
-T = TypeVar("T")
 
 
 # What may follow each message within a sum. The last two come again after a reconnection.
@@ -268,7 +267,7 @@ class Site:
 
         self._compute.submit(call).add_done_callback(report)
 
-    def _run(self, job: _Job, call: Callable[[Program], T]) -> Future[T]:
+    def _run[T](self, job: _Job, call: Callable[[Program], T]) -> Future[T]:
         return self._compute.submit(lambda: call(self._host.program(job.signed.id, job.spec)))
 
     def _decline(self, error: Exception) -> pb.Decline:

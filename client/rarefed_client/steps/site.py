@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from rarefed_common.job import Job
 
 _STATISTICS = (Census, Preprocessor, Coordinates, PixelScale)
 TRAINING_NEEDS = (*_STATISTICS, MODEL)
-
-Value = TypeVar("Value")
 
 
 class Site(ABC):
@@ -102,7 +100,9 @@ class Site(ABC):
         # Always a copy: torch aligns its own memory, and results can depend on the alignment.
         return torch.tensor(values, dtype=dtype, device=self.device)
 
-    def _cached(self, name: str, state: State, compute: Callable[[], Value], *also: str) -> Value:
+    def _cached[Value](
+        self, name: str, state: State, compute: Callable[[], Value], *also: str
+    ) -> Value:
         """A step that is applied anew, over other sites, can change the parts behind a value."""
         sources = [PART_NAMES[kind] for kind in _STATISTICS]
         key = [state.parts.get(part) for part in (*sources, *also)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -126,8 +126,6 @@ PART_NAMES: dict[type[Stored], str] = {
     Results: "results",
 }
 
-Part = TypeVar("Part", bound=Stored)
-
 
 def write(*values: Stored) -> dict[str, bytes]:
     return {PART_NAMES[type(value)]: value.model_dump_json().encode() for value in values}
@@ -167,11 +165,11 @@ class State:
     def l2(self) -> float:
         return self.job.training.l2 * penalty_factor(self.read(Census).train, self.job.imbalance)
 
-    def read(self, kind: type[Part]) -> Part:
+    def read[Part: Stored](self, kind: type[Part]) -> Part:
         part: Part = _parse(kind, self.parts[PART_NAMES[kind]])
         return part
 
-    def find(self, kind: type[Part]) -> Part | None:
+    def find[Part: Stored](self, kind: type[Part]) -> Part | None:
         return self.read(kind) if PART_NAMES[kind] in self.parts else None
 
     def tensors(self, name: str) -> Weights:

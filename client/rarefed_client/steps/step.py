@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -17,8 +16,6 @@ Values = dict[str, ArrayLike]
 """One site's addend, by field name."""
 
 Sums = Mapping[str, Floats]
-
-AnySite = TypeVar("AnySite", bound=Site, contravariant=True)
 
 
 class Kind(StrEnum):
@@ -49,7 +46,7 @@ class Next:
 
 
 @dataclass(frozen=True)
-class Step(Generic[AnySite]):
+class Step[AnySite: Site]:
     kind: Kind
     needs: Sequence[type[Stored] | str]
     """The parts that `layout` and `contribute` read, where the state has them."""

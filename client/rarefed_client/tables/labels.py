@@ -26,7 +26,7 @@ def read_labels(column: Column, labelling: Labelling) -> NDArray[np.int64]:
         labels = _listed_classes(column, labelling)[column.values.codes]
     if (labels == MISSING).all():
         raise column.origin.error(f"the label column {column.name!r} has no values.")
-    return labels
+    return np.asarray(labels)
 
 
 def note_unlabelled(column: Column, labels: NDArray[np.int64]) -> None:
@@ -50,7 +50,7 @@ def _listed_classes(column: Column, labelling: Labelling) -> NDArray[np.int64]:
         return classes
     if labelling.other_labels is None or not (classes >= 0).any():
         raise column.error_at(
-            unlisted[0],
+            int(unlisted[0]),
             f"is none of the classes {quoted(labelling.classes)}.\nCorrect it, or say what it "
             f"means under recode or missing_in in {column.origin.settings_name}.",
         )

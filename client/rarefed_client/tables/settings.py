@@ -4,7 +4,7 @@ import io
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -15,7 +15,6 @@ from rarefed_common.spelling import column_key
 FOLDER_SETTINGS = "tables.toml"
 
 Cell = Annotated[str, Field(coerce_numbers_to_str=True)]
-T = TypeVar("T")
 
 
 class ReadSettings(Section):
@@ -80,6 +79,6 @@ def _load(path: Path) -> ReadSettings:
         raise DataError(f"{path}: {key} = {problem['input']!r}: {problem['msg']}") from None
 
 
-def _entry(by_column: Mapping[str, T], column: str) -> T | None:
+def _entry[T](by_column: Mapping[str, T], column: str) -> T | None:
     key = column_key(column)
     return next((value for name, value in by_column.items() if column_key(name) == key), None)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from rarefed_common.errors import IntegrityError, RarefedError
 from rarefed_common.files import write_atomically
@@ -16,7 +15,6 @@ from rarefed_lab.operator import Operator
 from rarefed_lab.results import Result
 from rarefed_proto.coordinator_pb2 import JobStatus
 
-T = TypeVar("T")
 _RETRY_SECONDS = 1
 
 
@@ -48,7 +46,7 @@ def _submitted(operator: Operator, job: Job) -> str | None:
     return None
 
 
-def _patiently(call: Callable[[], T]) -> T:
+def _patiently[T](call: Callable[[], T]) -> T:
     """Like a hospital's daemon, try for as long as the coordinator is away."""
     last_complaint = ""
     while True:

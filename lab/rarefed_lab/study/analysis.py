@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations, product
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,8 +27,6 @@ METRICS = {
 }
 
 _AGAINST_BASELINES = ("f1", "auc", "tuned_f1")
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -190,7 +187,7 @@ class Analysis:
             test = self._tested(metric, pair, partial(statistics.difference, family=len(pairs)))
             yield Comparison(metric, *pair, name, len(self.paired(metric, pair)), test)
 
-    def _tested(
+    def _tested[Result](
         self, metric: str, methods: Sequence[str], test: Callable[[pd.DataFrame], Result]
     ) -> Result | str:
         # Leaving out the runs that never converged would flatter the slowest method.

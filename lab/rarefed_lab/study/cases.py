@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from rarefed_lab.study.parcel import Parcel, image_scheme, table_scheme
 
 log = logging.getLogger(__name__)
 
-Scheme = TypeVar("Scheme")
 
 GIVEN = "given"
 """The name of the split of data that comes as a file per site."""
@@ -155,7 +154,7 @@ def _split_images(name: str, data: Data, path: Path) -> Iterator[Case]:
         yield Case(name, title, _base(job), parcel, split, data.credit)
 
 
-def _schemes(data: Data, choose: Callable[[Split], Scheme]) -> dict[str, Scheme]:
+def _schemes[Scheme](data: Data, choose: Callable[[Split], Scheme]) -> dict[str, Scheme]:
     """Found before the data is read, so that a mistake shows at once."""
     schemes = {}
     for title, split in data.splits.items():

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -22,7 +22,6 @@ MAX_RUNS = 100_000
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Baseline = Literal["none-tuned", "pooled", "alone"]
 BASELINES: tuple[Baseline, ...] = ("none-tuned", "pooled", "alone")
-Value = TypeVar("Value")
 
 
 class Split(Section):
@@ -209,7 +208,7 @@ def _narrowed(study: Study, narrowing: Narrowing) -> Study:
     )
 
 
-def _chosen(known: Mapping[Any, Value], wanted: Collection[str]) -> dict[Any, Value]:
+def _chosen[Value](known: Mapping[Any, Value], wanted: Collection[str]) -> dict[Any, Value]:
     return {name: value for name, value in known.items() if not wanted or name in wanted}
 
 
