@@ -8,17 +8,19 @@ Ours also pays for key agreement, shares, masks and the tag, which the peers do 
 
 import argparse
 import json
+import subprocess
 import sys
 import time
 from collections import defaultdict, deque
 from contextlib import contextmanager
 from itertools import repeat, starmap
 from operator import mod, mul
+from pathlib import Path
 
 import gmpy2
 import numpy as np
 import tenseal
-from heu import phe as heu
+from rounds.systems import python_for
 
 from rarefed_client.protocol.member import Member
 from rarefed_client.protocol.noise_stock import NoiseStock
@@ -85,24 +87,28 @@ def ours(layout, deltas, packing):
 
 
 def peer(layout, deltas, packing):
-    kit, clock = heu.setup(heu.SchemaType.ZPaillier, DEFAULT_KEY_BITS), Stopwatch()
-    encryptor, evaluator, width = kit.encryptor(), kit.evaluator(), packing.plaintext_bits
-    product, centre = None, 1 << (width - 1)  # its plaintexts are signed
-    for delta in deltas:
-        with clock("encode and encrypt"):
-            vector = gmpy2.f_mod_2exp(encode(layout, {"delta": delta}), packing.total_bits)
-            upload = [
-                encryptor.encrypt_raw(int(m) - centre)
-                for m in split_bits(vector, width, packing.count)
-            ]
-        with clock("add"):
-            product = list(map(evaluator.add, product, upload)) if product else upload
-        yield
+    clock, width = Stopwatch(), packing.plaintext_bits
+    centre = 1 << (width - 1)  # its plaintexts are signed
+    command = [python_for("heu"), Path(__file__).with_name("heu_sum.py"), str(DEFAULT_KEY_BITS)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as heu:
+
+        def ask(plaintexts):
+            print(json.dumps(plaintexts), file=heu.stdin, flush=True)
+            return json.loads(heu.stdout.readline())
+
+        for delta in deltas:
+            with clock("encode and encrypt"):
+                vector = gmpy2.f_mod_2exp(encode(layout, {"delta": delta}), packing.total_bits)
+                plaintexts = [int(m) - centre for m in split_bits(vector, width, packing.count)]
+            ask(plaintexts)
+            yield
+        answer = ask([])
     with clock("decrypt"):
-        decrypted = map(kit.decryptor().decrypt_raw, product)
-        digits = [gmpy2.mpz(m) + len(deltas) * centre for m in decrypted]
+        digits = [gmpy2.mpz(m) + len(deltas) * centre for m in answer["total"]]
         even, odd = (gmpy2.pack(digits[first::2], 2 * width) for first in (0, 1))
         total = decode(layout, even + (odd << width))["delta"]
+    for stage, seconds in answer["seconds"].items():
+        clock[stage] += seconds
     return total, clock
 
 

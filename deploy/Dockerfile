@@ -1,6 +1,6 @@
 # One image for every role. From the repository's root:
 #   docker build --file deploy/Dockerfile --tag rarefed:0.1.0 .
-ARG BASE=python:3.11.13-slim-bookworm
+ARG BASE=python:3.14.8-slim-bookworm
 
 FROM ${BASE} AS build
 ENV PATH=/opt/rarefed/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

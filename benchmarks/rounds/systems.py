@@ -7,13 +7,16 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 HERE = Path(__file__).parent.absolute()
 PEER_FOLDER = HERE.parents[1] / "build" / "peers"
-PEERS = {
-    "flower": ["flwr[simulation]==1.42.0", "torch==2.13.0"],
-    "flare": ["nvflare[HE]==2.9.0", "torch==2.13.0"],
+TORCH = f"torch=={version('torch').partition('+')[0]}"
+PEERS = {  # the Python that each runs on, and what it installs
+    "flower": (sys.executable, "flwr[simulation]==1.47.0", TORCH),
+    "flare": (sys.executable, "nvflare[HE]==2.9.0", TORCH),
+    "heu": ("python3.11", "sf-heu==0.5.2b0"),
 }
 
 
@@ -37,10 +40,14 @@ def python_for(peer):
     if peer is None:
         return sys.executable
     python, installed = PEER_FOLDER / peer / "bin" / "python", PEER_FOLDER / peer / "installed"
-    if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", PEER_FOLDER / peer], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[peer]], check=True)
-        installed.touch()
+    base, *requirements = PEERS[peer]
+    wanted = " ".join([sys.version, *requirements])
+    if not installed.exists() or installed.read_text() != wanted:
+        if not shutil.which(base):
+            sys.exit(f"{requirements[0]} runs only on {base}. Install that, with its venv module.")
+        subprocess.run([base, "-m", "venv", "--clear", PEER_FOLDER / peer], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        installed.write_text(wanted)
     return python
 
 
