@@ -15,7 +15,8 @@ PEER_FOLDER = HERE.parents[1] / "build" / "peers"
 TORCH = f"torch=={version('torch').partition('+')[0]}"
 PEERS = {  # the Python that each runs on, and what it installs
     "flower": (sys.executable, "flwr[simulation]==1.47.0", TORCH),
-    "flare": (sys.executable, "nvflare[HE]==2.9.0", TORCH),
+    # Its extra HE installs no TenSEAL on Python 3.14.
+    "flare": (sys.executable, "nvflare==2.9.0", "tenseal==0.3.18", TORCH),
     "heu": ("python3.11", "sf-heu==0.5.2b0"),
 }
 
