@@ -1,6 +1,7 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Most of the libraries' modules are never imported, and compiling them doubles the wait.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test test-long bench bench-all lint stubs
 
