@@ -1,6 +1,6 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
-# Most of the libraries' modules are never imported, and compiling them doubles the wait.
+# Most of the libraries' modules are never imported, and compiling them is a third of the wait.
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test test-long bench bench-all lint stubs
