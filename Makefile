@@ -8,8 +8,9 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 demo: .venv/demo.installed
 	$(BIN)/rarefed demo
 
+# Sorted by their number of tests, the slowest files would come last and leave a core idle.
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-long: .venv/dev.installed
 	$(BIN)/pytest -rP --show-capture=stdout -m long tests
