@@ -44,6 +44,8 @@ class JobRun:
         self._relay = StateRelay(signed, self._job.training.rounds, store, links)
         steps = [step_from_wire(step) for step in store.steps(signed.id)]
         self.account = Account(signed.id, self._job, steps, links, now)
+        stored = store.find(signed.id)
+        self.account.status.integrity_failure = bool(stored and stored.integrity_failure)
         recent = {site for step in steps[-3:] for site in step.sites}
         self._selector = Selector(self._job, steps[0].sites if steps else [], sorted(recent), now)
         self._attempt: Collection | Opening | None = None
@@ -52,7 +54,8 @@ class JobRun:
         self._pause_until = 0.0
         self._failed_openings: Counter[str] = Counter()
         self.ended = False
-        if pinned := store.pinned(signed.id):
+        if (pinned := store.pinned(signed.id)) and (plan := self._relay.state.plan):
+            self.account.attempt(plan, pinned.invited, now)
             self._open(pinned, now)
 
     def joined(self, site: str) -> None:
@@ -201,7 +204,7 @@ class JobRun:
     def _take_decline(self, site: str, decline: pb.Decline, opener: bool, now: float) -> None:
         assert self._attempt
         if opener and decline.reason == pb.Decline.INTEGRITY:
-            self.account.status.integrity_failure = True
+            self._raise_alarm()
             message = f"The sum failed its integrity check at {site}: it was altered or damaged."
             self.end(api.JobStatus.FAILED, message)
         elif opener and decline.reason == pb.Decline.TRAINING:
@@ -233,10 +236,16 @@ class JobRun:
     def _refuse(self, site: str, reason: pb.Decline.Reason, words: str, now: float) -> None:
         self._selector.refusals[site] = Refusal(reason, now)
         if reason == pb.Decline.UNTRUSTED:
-            self.account.status.integrity_failure = True
+            self._raise_alarm()
         if self._links[site].declined != words:
             self._links[site].declined = words
             log.warning("%s sits out: %s", site, words)
+
+    def _raise_alarm(self) -> None:
+        """Stored at once: the job may go on without the site, and a restart must not hide it."""
+        if not self.account.status.integrity_failure:
+            self._store.flag_integrity_failure(self.signed.id)
+            self.account.status.integrity_failure = True
 
     def _commit(self, opener: str, result: pb.StateDelivery, now: float) -> None:
         attempt, plan = self._attempt, self._relay.state.plan

@@ -43,6 +43,12 @@ class Store:
             job.id, status.name, status.SerializeToString(), job.SerializeToString(),
         )  # fmt: skip
 
+    def flag_integrity_failure(self, job_id: str) -> None:
+        status = self.find(job_id)
+        assert status
+        status.integrity_failure = True
+        self._write("UPDATE jobs SET status = ? WHERE id = ?", status.SerializeToString(), job_id)
+
     def end_job(self, status: api.JobStatus) -> None:
         with self._database.transaction() as db:
             ended = status.SerializeToString(), status.id

@@ -75,6 +75,14 @@ def test_a_restarted_coordinator_reaches_the_same_result(federation, phase):
     federation.check_sums()
 
 
+def test_a_resumed_sum_shows_its_step_and_its_sites(federation):
+    federation.submit(toy_job())
+    reach(federation, "release", step=2)
+    federation.restart_coordinator()
+    status = federation.status
+    assert (status.step_kind, status.round, status.selected) == ("train", 2, federation.names)
+
+
 def test_a_restarted_coordinator_opens_the_stored_product_without_a_dead_survivor(federation):
     federation.submit(toy_job())
     reach(federation, "release")
@@ -345,3 +353,20 @@ def test_a_result_for_a_round_past_the_job_is_refused(federation):
     federation.submit(toy_job())
     assert federation.run().state == JobStatus.FINISHED
     assert "limits" in federation.refused[0][1]
+
+
+def test_a_restart_of_the_coordinator_does_not_clear_the_tampering_alarm(federation):
+    def alter_once(site, message):
+        if site == "s0" and message.invite.HasField("job"):
+            message.invite.job.spec = message.invite.job.spec.replace(b'"rounds":3', b'"rounds":4')
+            federation.on_down = lambda site, message: message
+        return message
+
+    federation.on_down = alter_once
+    federation.submit(toy_job())
+    federation.settle(until=lambda: federation.status.integrity_failure)
+    assert federation.status.state == JobStatus.RUNNING
+    federation.restart_coordinator()
+    assert federation.status.integrity_failure
+    status = federation.run()
+    assert (status.state, status.integrity_failure) == (JobStatus.FINISHED, True)
