@@ -12,6 +12,10 @@ from rarefed_common.encoding import Floats
 _AUC_STANDARD_ERROR = 0.0004
 
 
+def histograms_size(scored_classes: int, bins: int) -> int:
+    return scored_classes * 2 * bins
+
+
 @dataclass(frozen=True)
 class ScoreBins:
     """Bins over all log-odds, narrowest near `centre`. A poor centre or scale loses little."""
@@ -33,7 +37,7 @@ class ScoreBins:
 
     @property
     def size(self) -> int:
-        return len(self.centre) * 2 * self.count
+        return histograms_size(len(self.centre), self.count)
 
     def shaped(self, flat: Floats) -> Floats:
         return flat.reshape(len(self.centre), 2, self.count)

@@ -24,10 +24,11 @@ def loss_field(name: str, size: int = 1) -> Wide:
 
 
 def layout(state: State) -> Layout:
+    histograms = scores.histograms_size(output_count(state.classes), _bin_count(state))
     return (
         loss_field("test loss"),
         Wide("confusion", state.classes**2),
-        Wide("scores", 2 * output_count(state.classes) * _bin_count(state), range_bits=24),
+        Wide("scores", histograms, range_bits=24),
         loss_field("validation", 2 if state.job.training.patience else 0),
     )
 
