@@ -99,6 +99,35 @@ def test_a_job_from_folders_has_the_rarer_class_second_and_a_small_size():
     assert "1 image of one plain shade" in report and "'notes.txt'" in report
 
 
+@pytest.mark.parametrize("kind", ["images", "table"])
+@pytest.mark.parametrize(
+    ("rare", "common", "outcome"),
+    [
+        ("NORMAL", "PNEUMONIA", "PNEUMONIA"),
+        ("no", "yes", "yes"),
+        ("other", "malignant", "malignant"),
+        ("healthy", "sepsis", "sepsis"),
+        ("sepsis", "healthy", "sepsis"),
+        ("left", "right", "left"),
+    ],
+)
+def test_a_telling_name_decides_the_outcome_before_rarity_does(kind, rare, common, outcome):
+    labels = [rare] * 12 + [common] * 30
+    if kind == "images":
+        np.savez("ward.npz", images=noise(42, 8, 8), labels=labels)
+        drafted = run("job ward.npz")
+    else:
+        rows = (f"{20 + row * 7 % 13},{label}" for row, label in enumerate(labels))
+        Path("ward.csv").write_text("\n".join(["age,finding", *rows]))
+        drafted = run("job ward.csv --label finding")
+    assert tomllib.loads(drafted.stdout)["data"]["classes"][1] == outcome
+
+
+def test_the_numbers_of_image_classes_do_not_say_yes_or_no():
+    np.savez("ward.npz", images=noise(9, 8, 8), labels=[0] * 2 + [1] * 7)
+    assert tomllib.loads(run("job ward.npz").stdout)["data"]["classes"] == ["1", "0"]
+
+
 def test_check_says_when_a_job_is_for_the_other_kind_of_data():
     Path("images.toml").write_text(run("job north").stdout)
     Path("table.toml").write_text('[data]\nlabel = "died"\nclasses = [0, 1]\nnumeric = ["age"]')

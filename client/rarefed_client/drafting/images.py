@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rarefed_client.drafting.draft import Draft
+from rarefed_client.drafting.labelling import named_outcome
 from rarefed_client.drafting.text import image_job_text
 from rarefed_client.images.collection import (
     Found,
@@ -18,6 +19,7 @@ from rarefed_client.images.sizing import common_shape, schema_for
 from rarefed_client.tables.table import counted, quoted
 from rarefed_common.errors import DataError
 from rarefed_common.job import make_job
+from rarefed_common.spelling import level_key
 
 LONGEST_SIDE = 64
 """Of a drafted job's images. The cost of training grows with their area."""
@@ -65,7 +67,10 @@ def _counts(sources: Sequence[Found], classes: Sequence[str]) -> list[int]:
 
 def _outcome(classes: Sequence[str], counts: list[int], positive: Sequence[str]) -> int:
     if not positive:
-        return int(counts[1] <= counts[0])
+        keys = [level_key(name) for name in classes]
+        # An array's 0 and 1 are positions, not no and yes: BreastMNIST's 0 is malignant.
+        outcome = None if all(map(str.isdecimal, keys)) else named_outcome(keys)
+        return int(counts[1] <= counts[0]) if outcome is None else outcome
     if (named := positions_in(classes, positive).tolist()) not in ([0], [1]):
         raise DataError(f"--positive must name one of the classes {quoted(classes)}.")
     return int(named[0])

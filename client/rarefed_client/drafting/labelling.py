@@ -13,6 +13,7 @@ from rarefed_common.schema import COMPARISON, Labelling
 from rarefed_common.spelling import level_key
 
 _EVENTS = frozenset({"dead", "death", "deceased", "died", "expired", "malignant", "positive"})
+_NON_EVENTS = frozenset({"alive", "control", "healthy", "negative", "normal", "survived"})
 
 
 def draft_labelling(pool: Pool, positive: Sequence[str]) -> Labelling:
@@ -35,7 +36,8 @@ def draft_labelling(pool: Pool, positive: Sequence[str]) -> Labelling:
 def _classes(pool: Pool) -> tuple[str, ...]:
     levels = pool.levels
     if len(levels.keys) == 2:
-        return tuple(levels.texts[i] for i in sorted((0, 1), key=lambda i: _event_rank(levels, i)))
+        outcome = _outcome(levels)
+        return levels.texts[1 - outcome], levels.texts[outcome]
     if len(levels.keys) > MAX_CLASSES or any(
         "." in key and key[-1].isdigit() for key in levels.keys
     ):
@@ -55,11 +57,20 @@ def _classes(pool: Pool) -> tuple[str, ...]:
     return tuple(sorted(levels.texts, key=natural_order))
 
 
-def _event_rank(levels: Levels, position: int) -> tuple[bool, bool, int, str]:
-    """Of two classes, the outcome is the one that says yes, or names an event, or is rarer."""
-    key = levels.keys[position]
-    says_yes = all(truth_of(key) is not None for key in levels.keys) and bool(truth_of(key))
-    return says_yes, key in _EVENTS, -int(levels.patients_with()[position]), key
+def named_outcome(keys: Sequence[str]) -> int | None:
+    """Which of two classes is the outcome, if their names tell."""
+    truths = [truth_of(key) for key in keys]
+    first, second = (
+        (None not in truths and bool(truth), key in _EVENTS, key not in _NON_EVENTS)
+        for key, truth in zip(keys, truths, strict=True)
+    )
+    return None if first == second else int(second > first)
+
+
+def _outcome(levels: Levels) -> int:
+    if (named := named_outcome(levels.keys)) is not None:
+        return named
+    return max((0, 1), key=lambda i: (-levels.patients_with()[i], levels.keys[i]))
 
 
 def _positions(pool: Pool, wish: str) -> list[int]:
