@@ -34,6 +34,10 @@ class Plan:
     needs: tuple[str, ...] = ()  # the parts that `contribute` reads; `apply` gets them all
 
 
+def step_name(kind: str, round: int) -> str:
+    return f"round {round} {kind}" if round else kind
+
+
 ROLL_CALL_LAYOUT = (Wide("rows", 1),)
 ROLL_CALL = Plan("roll-call", vector_bits(ROLL_CALL_LAYOUT))
 """Every job starts with this step and an empty state: sites check that their data fits the job."""

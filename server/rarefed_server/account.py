@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from rarefed_common.job import Job
 from rarefed_common.measures import History, StepRecord
-from rarefed_common.steps import Plan
+from rarefed_common.steps import Plan, step_name
 from rarefed_common.wire import measures_to_wire
 from rarefed_proto import coordinator_pb2 as api
 from rarefed_proto import sum_pb2 as pb
@@ -99,7 +99,7 @@ class Account:
         self.status.phase_seconds.update(self._phase_seconds)
         self._round_seconds += step.seconds if step.round else 0
         self._begin_step(now)
-        name = f"round {step.round} {step.kind}" if step.round else step.kind
+        name = step_name(step.kind, step.round)
         log.info("%s: %s, %d sites, %.2f s", self.status.id, name, len(step.sites), step.seconds)
 
     def round_finished(self) -> None:

@@ -17,7 +17,7 @@ from rarefed_common.job import Job
 from rarefed_common.paillier import Cipher
 from rarefed_common.sealed_state import State, by_hash, unseal_final
 from rarefed_common.signed_job import verify_job
-from rarefed_common.steps import Cohort, Contribution, Parts, Plan, Program
+from rarefed_common.steps import Cohort, Contribution, Parts, Plan, Program, step_name
 from rarefed_common.sum_rules import fewest_sites
 from rarefed_common.wire import PROTOCOL_VERSION, measures_to_wire
 from rarefed_proto import sum_pb2 as pb
@@ -198,14 +198,8 @@ class Site:
                 release = member.release(message.survivors.sites)
                 self._ledger.answer(job_id, member.survivors)
                 self._record("released", current, member.survivors)
-                plan, sites = current.plan, len(member.survivors)
-                log.info(
-                    "%s: in the %s sum of round %d, over %d sites",
-                    job_id,
-                    plan.kind,
-                    plan.round,
-                    sites,
-                )
+                step = step_name(current.plan.kind, current.plan.round)
+                log.info("%s: in the %s sum, over %d sites", job_id, step, len(member.survivors))
                 self._last_complaint = ""
                 yield pb.SiteMessage(sum=current.id, release=release)
             case "open":
