@@ -64,7 +64,11 @@ def test_no_process_outlives_an_interrupted_run(inputs, tmp_path, monkeypatch, h
     monkeypatch.setenv("TMPDIR", str(scratch))
     arguments = ["run", *inputs[:4], "--set", "training.rounds=9999", "--out", tmp_path / "out"]
     with subprocess.Popen(
-        [sys.executable, "-m", "rarefed", *arguments], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "rarefed", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests started with a shell's & would pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as parent:
         next(line for line in parent.stderr if "round 1/" in line)
         children = psutil.Process(parent.pid).children(recursive=True)
